@@ -3,7 +3,7 @@ import type { ICertificate } from "aws-cdk-lib/aws-certificatemanager";
 import { type IVpc, Peer } from "aws-cdk-lib/aws-ec2";
 import * as elb from "aws-cdk-lib/aws-elasticloadbalancingv2";
 import { Construct } from "constructs";
-import { excuse } from "./excuse.ts";
+import { acknowledge } from "./acknowledge.ts";
 import { HTTP_PORT, type Network } from "./network.ts";
 
 /** The internal load balancer in front of the brokers. Its health check never ends an instance. */
@@ -23,7 +23,7 @@ export class Balancer extends Construct {
       idleTimeout: Duration.seconds(60),
       dropInvalidHeaderFields: true,
     });
-    excuse(this.loadBalancer, {
+    acknowledge(this.loadBalancer, {
       ELB2: "API Gateway logs each public request. For private access, call loadBalancer.logAccessLogs.",
     });
     this.targets = new elb.ApplicationTargetGroup(this, "Targets", {
@@ -52,7 +52,9 @@ export class Balancer extends Construct {
 
   openTo({ vpcCidrBlock }: IVpc): void {
     this.listener.connections.allowDefaultPortFrom(Peer.ipv4(vpcCidrBlock), "Clients in the VPC");
-    excuse(this, { EC23: "It is open to the VPC's own range, which the rule cannot resolve." });
+    acknowledge(this, {
+      EC23: "It is open to the VPC's own range, which the rule cannot resolve.",
+    });
   }
 
   get plainUrl(): string {

@@ -5,12 +5,12 @@ import * as iam from "aws-cdk-lib/aws-iam";
 import type { LogGroup } from "aws-cdk-lib/aws-logs";
 import { Asset } from "aws-cdk-lib/aws-s3-assets";
 import { Construct, type IDependable } from "constructs";
-import { PULSE } from "../lib/metadata/keys.ts";
+import { PULSE } from "../lib/metadata/table-keys.ts";
 import { REPORT_INTERVAL_MS } from "../lib/metrics/report.ts";
 import { range } from "../lib/runtime/collections.ts";
 import type { Balancer } from "./balancer.ts";
 import { bundlePath } from "./bundles.ts";
-import { excuse } from "./excuse.ts";
+import { acknowledge } from "./acknowledge.ts";
 import { createLogGroup } from "./handler.ts";
 import { allowAwsApis, HTTP_PORT, type Network, RPC_PORT } from "./network.ts";
 import type { MillraceProps } from "./props.ts";
@@ -92,7 +92,7 @@ export class Brokers extends Construct {
       ),
     });
     const policy = new iam.Policy(this, "Leaving", { roles: [this.role], statements: [statement] });
-    excuse(policy, { IAM5: "Each group is named. The wildcard is the random id in its ARN." });
+    acknowledge(policy, { IAM5: "Each group is named. The wildcard is the random id in its ARN." });
   }
 }
 

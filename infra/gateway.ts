@@ -9,7 +9,7 @@ import { LAMBDA_MEMORY_MIB } from "../lib/local/lambda-context.ts";
 import { CONSOLE_ROUTES, ROUTES } from "../lib/protocol/routes.ts";
 import type { Balancer } from "./balancer.ts";
 import type { Brokers } from "./brokers.ts";
-import { excuse } from "./excuse.ts";
+import { acknowledge } from "./acknowledge.ts";
 import { createLogGroup, Handler } from "./handler.ts";
 import { allowAwsApis, type Network, RPC_PORT } from "./network.ts";
 import type { MillraceDomain } from "./props.ts";
@@ -80,7 +80,7 @@ export class Gateway extends Construct {
         format: AccessLogFormat.custom(JSON.stringify(ACCESS_LOG_FIELDS)),
       },
     });
-    excuse(this.api, {
+    acknowledge(this.api, {
       APIG4:
         "The ingest Lambda and the brokers check each request's API key. The console's files need none.",
     });

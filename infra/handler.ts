@@ -4,7 +4,7 @@ import * as lambda from "aws-cdk-lib/aws-lambda";
 import { LogGroup, RetentionDays } from "aws-cdk-lib/aws-logs";
 import { Construct } from "constructs";
 import { type BundleName, bundlePath } from "./bundles.ts";
-import { excuse } from "./excuse.ts";
+import { acknowledge } from "./acknowledge.ts";
 
 export interface HandlerProps extends Omit<lambda.FunctionOptions, "role" | "logGroup"> {
   readonly bundle: BundleName;
@@ -24,7 +24,7 @@ export class Handler extends Construct {
     if (options.vpc) {
       const name = "service-role/AWSLambdaVPCAccessExecutionRole";
       this.role.addManagedPolicy(ManagedPolicy.fromAwsManagedPolicyName(name));
-      excuse(this.role, {
+      acknowledge(this.role, {
         IAM4: "Lambda manages the function's network interfaces under this policy, and needs it still after the stack's own policies are deleted.",
       });
     }
@@ -37,7 +37,7 @@ export class Handler extends Construct {
       logGroup,
       ...options,
     });
-    excuse(this.function, { L1: "Node.js 24 is the release that the bundles are tested on." });
+    acknowledge(this.function, { L1: "Node.js 24 is the release that the bundles are tested on." });
   }
 }
 

@@ -3,7 +3,7 @@ import { Grant as IamGrant, type IGrantable } from "aws-cdk-lib/aws-iam";
 import { CfnResourcePolicy, CfnSecret, type ISecret, Secret } from "aws-cdk-lib/aws-secretsmanager";
 import { Construct, type IDependable } from "constructs";
 import type { Grant } from "../lib/protocol/keys.ts";
-import { excuse } from "./excuse.ts";
+import { acknowledge } from "./acknowledge.ts";
 import type { StackResources } from "./stack-resources.ts";
 
 export interface KeyProps {
@@ -30,7 +30,7 @@ export class Key extends Construct {
     this.version = version;
     const secret = new CfnSecret(this, "Secret", { description: `Millrace API key ${name}` });
     secret.applyRemovalPolicy(RemovalPolicy.DESTROY);
-    excuse(secret, { SMG4: "A deploy rotates the key, when its version is changed." });
+    acknowledge(secret, { SMG4: "A deploy rotates the key, when its version is changed." });
     // On the secret, so that the Lambda's own policy neither grows nor names other stacks.
     const access = new CfnResourcePolicy(this, "Access", {
       secretId: secret.ref,

@@ -3,7 +3,7 @@ import { Rule, Schedule } from "aws-cdk-lib/aws-events";
 import { LambdaFunction } from "aws-cdk-lib/aws-events-targets";
 import type { Construct } from "constructs";
 import { LAMBDA_MEMORY_MIB } from "../lib/local/lambda-context.ts";
-import { PULSE } from "../lib/metadata/keys.ts";
+import { PULSE } from "../lib/metadata/table-keys.ts";
 import { Handler } from "./handler.ts";
 import type { Storage } from "./storage.ts";
 

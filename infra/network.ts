@@ -3,7 +3,7 @@ import * as ec2 from "aws-cdk-lib/aws-ec2";
 import { Construct } from "constructs";
 import { range } from "../lib/runtime/collections.ts";
 import { badOption, ZONE_COUNT } from "./checks.ts";
-import { excuse } from "./excuse.ts";
+import { acknowledge } from "./acknowledge.ts";
 import type { MillraceProps } from "./props.ts";
 
 export const HTTP_PORT = 7070;
@@ -55,7 +55,7 @@ function createVpc(scope: Construct, { availabilityZones }: MillraceProps): Plac
       DynamoDb: { service: ec2.GatewayVpcEndpointAwsService.DYNAMODB },
     },
   });
-  excuse(vpc, {
+  acknowledge(vpc, {
     VPC7: "Flow logs are billed by volume and are left to the owner, who can call vpc.addFlowLog.",
   });
   return { vpc, brokerSubnets: vpc.publicSubnets, innerSubnets: vpc.isolatedSubnets };

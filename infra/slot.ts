@@ -5,7 +5,7 @@ import * as ec2 from "aws-cdk-lib/aws-ec2";
 import type { IInstanceProfile } from "aws-cdk-lib/aws-iam";
 import { Construct } from "constructs";
 import { bundlePath } from "./bundles.ts";
-import { excuse } from "./excuse.ts";
+import { acknowledge } from "./acknowledge.ts";
 import { HTTP_PORT, RPC_PORT } from "./network.ts";
 
 export interface SlotProps {
@@ -62,7 +62,9 @@ export class Slot extends Construct {
         ],
       },
     };
-    excuse(this.group, { AS3: "The group never scales, and a missing broker raises an alarm." });
+    acknowledge(this.group, {
+      AS3: "The group never scales, and a missing broker raises an alarm.",
+    });
 
     // Holds an instance that ends for any other reason, such as a rollback, until it is empty.
     // As a resource of its own it is deleted first, and so does not delay the stack's removal.

@@ -2,7 +2,7 @@ import { CustomResource, Duration, type RemovalPolicy } from "aws-cdk-lib";
 import type { Construct } from "constructs";
 import type { ResourceProperties } from "../lib/admin/stack-events.ts";
 import { API_KEYS } from "../lib/metadata/key-store.ts";
-import { BROKERS, PULSE, TOPICS } from "../lib/metadata/keys.ts";
+import { BROKERS, PULSE, TOPICS } from "../lib/metadata/table-keys.ts";
 import { Handler } from "./handler.ts";
 import type { Storage } from "./storage.ts";
 

@@ -4,7 +4,7 @@ import { PolicyStatement, type Role } from "aws-cdk-lib/aws-iam";
 import type { IKey } from "aws-cdk-lib/aws-kms";
 import * as s3 from "aws-cdk-lib/aws-s3";
 import { Construct } from "constructs";
-import { excuse } from "./excuse.ts";
+import { acknowledge } from "./acknowledge.ts";
 
 export interface StorageProps {
   readonly encryptionKey: IKey | undefined;
@@ -39,7 +39,7 @@ export class Storage extends Construct {
       removalPolicy,
       autoDeleteObjects: removalPolicy === RemovalPolicy.DESTROY,
     });
-    excuse(this.bucket, {
+    acknowledge(this.bucket, {
       S1: "Only Millrace's roles use the bucket, so its access log would not show who read a record.",
     });
   }
@@ -67,7 +67,9 @@ export class Storage extends Construct {
     // Without it, S3 answers 403 for a missing object, which must be told from a refusal.
     allow(role, ["s3:ListBucket"], [this.bucket.bucketArn]);
     this.encryptionKey?.grant(role, "kms:Decrypt", "kms:GenerateDataKey");
-    excuse(role, { IAM5: "Objects are named at run time, all under topics/ in the one bucket." });
+    acknowledge(role, {
+      IAM5: "Objects are named at run time, all under topics/ in the one bucket.",
+    });
   }
 }
 

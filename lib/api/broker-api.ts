@@ -1,4 +1,4 @@
-import type { KeyRing } from "../metadata/key-ring.ts";
+import type { KeyCache } from "../metadata/key-cache.ts";
 import type { Metrics } from "../metrics/metrics.ts";
 import type { Produce } from "../produce/produce.ts";
 import { MIB } from "../protocol/limits.ts";
@@ -34,7 +34,7 @@ export interface BrokerApiParts {
   readonly groups: GroupsApi;
   readonly topics: Topics;
   readonly cluster: Cluster;
-  readonly keys: Pick<KeyRing, "find" | "store">;
+  readonly keys: Pick<KeyCache, "find" | "store">;
   readonly requiresKeys: boolean;
   readonly router: Router;
   readonly transactions: Pick<Transactions, "run">;

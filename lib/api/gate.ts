@@ -1,4 +1,4 @@
-import type { KeyRing } from "../metadata/key-ring.ts";
+import type { KeyCache } from "../metadata/key-cache.ts";
 import { hashOfKey, idOfKey } from "../metadata/key-text.ts";
 import { failure } from "../protocol/errors.ts";
 import type { HttpHeaders } from "../runtime/http.ts";
@@ -19,7 +19,7 @@ export class Gate {
   /** With `"open"` no key is required, and everyone may do everything. */
   constructor(
     private readonly runtime: Pick<Runtime, "clock" | "codecs" | "random">,
-    private readonly keys: Pick<KeyRing, "find"> | "open",
+    private readonly keys: Pick<KeyCache, "find"> | "open",
   ) {
     this.idPrefix = randomId(runtime.random, 10);
   }

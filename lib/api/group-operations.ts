@@ -15,7 +15,7 @@ import { respondWithPage } from "./page-response.ts";
 import { errorResponse, jsonResponse } from "./responses.ts";
 import { nameOf, refuseQuery } from "./target.ts";
 
-export type GroupsApi = Pick<Groups, "consumers" | "overseer">;
+export type GroupsApi = Pick<Groups, "consumers" | "admin">;
 
 type Schema = z.ZodObject<Record<string, z.ZodType>>;
 
@@ -60,13 +60,13 @@ export function groupOperations(codecs: Codecs, groups: GroupsApi) {
       const { group, input } = await callOf(request, schemas.seekSchema);
       const { to } = input;
       request.note({ ...input, to: typeof to === "object" && "cursor" in to ? "a cursor" : to });
-      return jsonResponse(200, await groups.overseer.seek(group, input));
+      return jsonResponse(200, await groups.admin.seek(group, input));
     },
 
     async listGroups(request) {
       const visible = async () => {
         const { caller } = request;
-        return (await groups.overseer.list()).filter(({ name }) =>
+        return (await groups.admin.list()).filter(({ name }) =>
           caller.may("describe", "group", name),
         );
       };
@@ -76,13 +76,13 @@ export function groupOperations(codecs: Codecs, groups: GroupsApi) {
 
     async describeGroup(request) {
       refuseQuery(request);
-      return jsonResponse(200, await groups.overseer.describe(nameOf(request, "group")));
+      return jsonResponse(200, await groups.admin.describe(nameOf(request, "group")));
     },
 
     async deleteGroup(request) {
       refuseQuery(request);
       const name = nameOf(request, "group");
-      await groups.overseer.delete(name);
+      await groups.admin.delete(name);
       return jsonResponse(200, { name, deleted: true });
     },
   } satisfies Record<string, Operation>;

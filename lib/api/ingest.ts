@@ -1,4 +1,4 @@
-import { KeyRing } from "../metadata/key-ring.ts";
+import { KeyCache } from "../metadata/key-cache.ts";
 import { Metadata } from "../metadata/metadata.ts";
 import { Produce } from "../produce/produce.ts";
 import type { ErrorBody } from "../protocol/errors.ts";
@@ -58,7 +58,7 @@ export function createIngest(
     produce: produceOperation(runtime.codecs, new Produce(runtime, router)),
     transact: transactOperation(runtime, router, new Transactions(runtime, router)),
   };
-  const gate = new Gate(runtime, requiresKeys ? new KeyRing(runtime) : "open");
+  const gate = new Gate(runtime, requiresKeys ? new KeyCache(runtime) : "open");
   const api = createApi(runtime.logger, operations, gate);
   if (!fallback) return api;
 

@@ -22,7 +22,7 @@ export function authorizeMember(
   const cursor = input.cursor ? decodeGroupCursor(crc32c, group, input.cursor) : undefined;
   const session = input.session ? decodeSession(crc32c, group, input.session) : undefined;
   const named = [input.topic, input.topics, session?.topics, cursor?.session.topics].flat();
-  for (const topic of new Set([...named, ...(cursor?.claims.map(({ topic }) => topic) ?? [])])) {
+  for (const topic of new Set([...named, ...(cursor?.entries.map(({ topic }) => topic) ?? [])])) {
     if (topic !== undefined) caller.require("consume", "topic", topic);
   }
 }

@@ -7,7 +7,7 @@ import { Chore } from "../runtime/chore.ts";
 import type { HttpHandler } from "../runtime/http.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { identify } from "./identity.ts";
-import { awaitRelief, patiently, register } from "./membership.ts";
+import { awaitHandover, retryAtStart, register } from "./membership.ts";
 import { apiOf, assemble, handlersOf, type Parts } from "./parts.ts";
 
 export interface BrokerOptions {
@@ -39,16 +39,16 @@ export async function startBroker(runtime: Runtime, options: BrokerOptions): Pro
   const { slot, zone, url, metricsIntervalMs, spareGraceMs = SPARE_GRACE_MS } = options;
   const id = await identify(runtime);
   const metadata = new Metadata(runtime);
-  await patiently(runtime, () => metadata.loadBrokers());
+  await retryAtStart(runtime, () => metadata.loadBrokers());
   // A process does nothing before it is registered, so no number is ever acted on twice.
   const process = (metadata.catalog.broker(id)?.process ?? 0) + 1;
   const parts = assemble(runtime, metadata, { broker: id, process }, spareGraceMs);
   const handlers = handlersOf(parts);
   parts.rpc.serveLocally(id, handlers);
-  const secret = await patiently(runtime, metadata.secret);
+  const secret = await retryAtStart(runtime, metadata.secret);
   const listener = await serveRpc(runtime, options.rpcAddress, { broker: id, secret, handlers });
   const registration = { id, process, slot, zone, url, rpcAddress: listener.address };
-  await patiently(runtime, () => register(metadata, registration));
+  await retryAtStart(runtime, () => register(metadata, registration));
 
   // A broker that was only out of reach can find itself retired.
   const returning = new Chore(runtime, () => register(metadata, registration));
@@ -66,8 +66,8 @@ export async function startBroker(runtime: Runtime, options: BrokerOptions): Pro
     handle: apiOf(parts, options.requiresKeys),
     async handOver() {
       parts.liveness.enter("stopping");
-      const relief = awaitRelief(runtime.clock, metadata, parts.liveness, id);
-      await Promise.all([relief, parts.groups.handOver()]);
+      const partitions = awaitHandover(runtime.clock, metadata, parts.liveness, id);
+      await Promise.all([partitions, parts.groups.handOver()]);
     },
     async stop() {
       stopReporting?.();
@@ -82,12 +82,12 @@ export async function startBroker(runtime: Runtime, options: BrokerOptions): Pro
 async function startParts(parts: Parts): Promise<() => Promise<void>> {
   const { runtime, metadata, rpc, pulse, refresher, announcer, tier, space, liveness } = parts;
   // The feed is read first, so that whatever the loads miss comes after that point in it.
-  await patiently(runtime, () => pulse.read());
+  await retryAtStart(runtime, () => pulse.read());
   pulse.heard.on((scope) => refresher.refresh(scope));
   liveness.lost.on(() => refresher.afterDeath());
-  await patiently(runtime, () => metadata.loadEverything());
-  await patiently(runtime, () => tier.start(pulse.heard));
-  await patiently(runtime, () => parts.keys.start(pulse.heard));
+  await retryAtStart(runtime, () => metadata.loadEverything());
+  await retryAtStart(runtime, () => tier.start(pulse.heard));
+  await retryAtStart(runtime, () => parts.keys.start(pulse.heard));
   await Promise.all([liveness.start(), parts.replicas.start()]);
   space.start();
   liveness.enter("serving");

@@ -13,7 +13,7 @@ const HANDOVER_PATIENCE_MS = 10_000;
 const HANDOVER_CHECK_INTERVAL_MS = 20;
 
 /** Repeats a step of the start until the table answers, or it has been silent for too long. */
-export async function patiently<T>(
+export async function retryAtStart<T>(
   { clock, random, logger }: Pick<Runtime, "clock" | "random" | "logger">,
   step: () => Promise<T>,
 ): Promise<T> {
@@ -43,24 +43,24 @@ export async function register(metadata: Metadata, registration: Registration): 
 }
 
 /** Waits until the others have taken over all that they can from a broker that is stopping. */
-export async function awaitRelief(
+export async function awaitHandover(
   clock: Clock,
   { catalog }: Metadata,
   liveness: Pick<Liveness, "roster">,
   id: string,
 ): Promise<void> {
-  const isAwaitingRelief = () => {
+  const hasDutiesLeft = () => {
     const roster = liveness.roster();
     const canHelp = (broker: string) => ["healthy", "impaired"].includes(roster.get(broker).health);
-    const canBeRelieved = (item: PartitionItem, minInSync: number) => {
+    const canBeTakenOver = (item: PartitionItem, minInSync: number) => {
       const helpers = item.replicas.filter((broker) => broker !== id && canHelp(broker));
       if (item.leader?.broker === id && helpers.some((one) => isInSync(item, one))) return true;
       return item.isr.includes(id) && helpers.length >= minInSync;
     };
     return [...catalog.partitions()].some(({ topic, item }) =>
-      canBeRelieved(item, topic.settings.minInSync),
+      canBeTakenOver(item, topic.settings.minInSync),
     );
   };
   const deadline = new Deadline(clock, HANDOVER_PATIENCE_MS);
-  while (isAwaitingRelief() && !deadline.passed) await sleep(clock, HANDOVER_CHECK_INTERVAL_MS);
+  while (hasDutiesLeft() && !deadline.passed) await sleep(clock, HANDOVER_CHECK_INTERVAL_MS);
 }

@@ -3,7 +3,7 @@ import { TopicAdmin } from "../admin/topic-admin.ts";
 import { createBrokerApi } from "../api/broker-api.ts";
 import { Liveness } from "../controller/liveness.ts";
 import { Groups } from "../groups/groups.ts";
-import { KeyRing } from "../metadata/key-ring.ts";
+import { KeyCache } from "../metadata/key-cache.ts";
 import type { Metadata } from "../metadata/metadata.ts";
 import { Pulse } from "../metadata/pulse.ts";
 import { BROKERS_SCOPE, Refresher } from "../metadata/refresher.ts";
@@ -47,7 +47,7 @@ export function assemble(
   const pulse = new Pulse(runtime);
   const refresher = new Refresher(runtime, metadata);
   const announcer = new Announcer(runtime, metadata, rpc);
-  const keys = new KeyRing(runtime);
+  const keys = new KeyCache(runtime);
   const tier = new Tier(runtime);
   const space: TierKeeper = new TierKeeper(runtime, tier, () => replicas.all());
   const liveness = new Liveness({ clock, self, catalog, rpc, pulse, space, spareGraceMs });

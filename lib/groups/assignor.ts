@@ -2,32 +2,32 @@
 import { lowestBy } from "../runtime/collections.ts";
 import { type Group, type GroupTopic, NOBODY, type Slot } from "./state.ts";
 
-/** One topic's partitions, as they are being dealt. */
-interface Deal {
+/** One topic's partitions, as they are being shared out. */
+interface Plan {
   readonly slots: readonly Slot[];
   /** One for each subscriber. */
-  readonly hands: readonly Hand[];
-  readonly undealt: readonly number[];
+  readonly shares: readonly Share[];
+  readonly unassigned: readonly number[];
 }
 
-interface Hand {
+interface Share {
   readonly incarnation: number;
   readonly partitions: number[];
-  /** Shared by the member's hands in all topics. */
+  /** Counts the member's shares in all topics together. */
   readonly load: { count: number };
 }
 
 interface Move {
-  readonly deal: Deal;
-  readonly from: Hand;
-  readonly to: Hand;
+  readonly plan: Plan;
+  readonly from: Share;
+  readonly to: Share;
 }
 
 /** Gives each topic's targets, by partition. A group that is even already stays as it is. */
 export function assign({ members, topics }: Pick<Group, "members" | "topics">): number[][] {
-  const players = Array.from(members.values(), (member) => ({ member, load: { count: 0 } }));
-  const deals = topics.map((topic) => {
-    const subscribers = players.filter(({ member }) => member.topics.includes(topic.name));
+  const loads = Array.from(members.values(), (member) => ({ member, load: { count: 0 } }));
+  const plans = topics.map((topic) => {
+    const subscribers = loads.filter(({ member }) => member.topics.includes(topic.name));
     return resume(
       topic,
       subscribers.map(({ member: { incarnation }, load }) => ({
@@ -38,44 +38,44 @@ export function assign({ members, topics }: Pick<Group, "members" | "topics">): 
     );
   });
   // Topics with few takers go first, since the others can fill in around them.
-  for (const deal of [...deals].sort((one, other) => one.hands.length - other.hands.length)) {
-    dealOut(deal);
+  for (const plan of [...plans].sort((one, other) => one.shares.length - other.shares.length)) {
+    assignRest(plan);
   }
-  for (let move = bestMove(deals); move; move = bestMove(deals)) make(move);
-  return deals.map(targetsOf);
+  for (let move = bestMove(plans); move; move = bestMove(plans)) make(move);
+  return plans.map(targetsOf);
 }
 
-function resume({ slots }: GroupTopic, hands: readonly Hand[]): Deal {
-  const byIncarnation = new Map(hands.map((hand) => [hand.incarnation, hand]));
-  const undealt: number[] = [];
+function resume({ slots }: GroupTopic, shares: readonly Share[]): Plan {
+  const byIncarnation = new Map(shares.map((share) => [share.incarnation, share]));
+  const unassigned: number[] = [];
   for (const [partition, { target }] of slots.entries()) {
-    const hand = byIncarnation.get(target);
-    if (hand) give(hand, partition);
-    else undealt.push(partition);
+    const share = byIncarnation.get(target);
+    if (share) give(share, partition);
+    else unassigned.push(partition);
   }
-  return { slots, hands, undealt };
+  return { slots, shares, unassigned };
 }
 
-function dealOut({ slots, hands, undealt }: Deal): void {
-  const homeless = undealt.filter((partition) => {
+function assignRest({ slots, shares, unassigned }: Plan): void {
+  const rest = unassigned.filter((partition) => {
     // Its newcomer has gone before the handover, so it may as well stay.
-    const hand = hands.find(({ incarnation }) => incarnation === slots[partition]?.holder);
-    if (hand) give(hand, partition);
-    return !hand;
+    const share = shares.find(({ incarnation }) => incarnation === slots[partition]?.holder);
+    if (share) give(share, partition);
+    return !share;
   });
-  for (const partition of homeless) {
-    const hand = lightest(hands);
-    if (hand) give(hand, partition);
+  for (const partition of rest) {
+    const share = lightest(shares);
+    if (share) give(share, partition);
   }
 }
 
 /** Each move narrows a difference of two or more, so the moves come to an end. */
-function bestMove(deals: readonly Deal[]): Move | undefined {
-  const moves = deals.flatMap((deal) => {
-    const givers = deal.hands.filter((hand) => hand.partitions.length > 0);
-    const from = lowestBy(givers, (hand) => [-hand.load.count, -hand.partitions.length]);
-    const to = lightest(deal.hands);
-    return from && to && from.load.count - to.load.count >= 2 ? [{ deal, from, to }] : [];
+function bestMove(plans: readonly Plan[]): Move | undefined {
+  const moves = plans.flatMap((plan) => {
+    const givers = plan.shares.filter((share) => share.partitions.length > 0);
+    const from = lowestBy(givers, (share) => [-share.load.count, -share.partitions.length]);
+    const to = lightest(plan.shares);
+    return from && to && from.load.count - to.load.count >= 2 ? [{ plan, from, to }] : [];
   });
   return lowestBy(moves, ({ from, to }) => [
     to.load.count - from.load.count,
@@ -84,7 +84,7 @@ function bestMove(deals: readonly Deal[]): Move | undefined {
 }
 
 /** Best is a partition that the taker still holds, and then one that the giver never got. */
-function make({ deal: { slots }, from, to }: Move): void {
+function make({ plan: { slots }, from, to }: Move): void {
   const index = lowestBy(from.partitions.keys(), (at) => {
     const holder = slots[from.partitions[at] ?? 0]?.holder;
     return [holder === to.incarnation ? 0 : holder === from.incarnation ? 2 : 1, -at];
@@ -93,18 +93,18 @@ function make({ deal: { slots }, from, to }: Move): void {
   from.load.count--;
 }
 
-function lightest(hands: readonly Hand[]): Hand | undefined {
-  return lowestBy(hands, (hand) => [hand.load.count, hand.partitions.length]);
+function lightest(shares: readonly Share[]): Share | undefined {
+  return lowestBy(shares, (share) => [share.load.count, share.partitions.length]);
 }
 
-function give(hand: Hand, partition: number): void {
-  hand.partitions.push(partition);
-  hand.load.count++;
+function give(share: Share, partition: number): void {
+  share.partitions.push(partition);
+  share.load.count++;
 }
 
-function targetsOf({ slots, hands }: Deal): number[] {
+function targetsOf({ slots, shares }: Plan): number[] {
   const targets = slots.map(() => NOBODY);
-  for (const { incarnation, partitions } of hands) {
+  for (const { incarnation, partitions } of shares) {
     for (const partition of partitions) targets[partition] = incarnation;
   }
   return targets;

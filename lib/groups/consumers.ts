@@ -17,15 +17,15 @@ import type { Runtime } from "../runtime/runtime.ts";
 import { GroupPoll, type GroupPollParts, type PollOptions } from "./poll.ts";
 import {
   applicantOf,
-  claimsFor,
+  entriesFor,
   type Identity,
-  mannerOf,
+  effectsOf,
   notByTransaction,
-  ownClaims,
+  ownEntries,
   pick,
   renew,
 } from "./requests.ts";
-import { freshClaims } from "./reading.ts";
+import { freshEntries } from "./reading.ts";
 import { publicNameOf, standingOf } from "./state.ts";
 
 export interface ConsumersParts extends GroupPollParts {
@@ -50,7 +50,7 @@ export class Consumers {
     const caller = session ? renew(session, input) : applicantOf(runtime.random, input);
     if (!session) await this.checkJoin(caller.topics, input.signal);
     if (cursor?.session.isTransactional) throw notByTransaction(cursor);
-    const { commit, handOver } = mannerOf(input, caller);
+    const { commit, handOver } = effectsOf(input, caller);
     const id = randomId(runtime.random);
     const poll = new GroupPoll(this.parts, {
       group,
@@ -67,13 +67,13 @@ export class Consumers {
     try {
       const result = await poll.run(page);
       if (isNameless && this.isAbandoned(input.signal)) await this.dismiss(group, poll);
-      const { claims, session: seated } = result.cursor;
+      const { entries, session: seated } = result.cursor;
       return {
         cursor: encodeGroupCursor(runtime.codecs.crc32c, group, result.cursor),
         session: encodeSession(runtime.codecs.crc32c, group, seated),
         member: seated.member,
-        ...standingOf({ state: result.state, grants: claims }),
-        reset: freshClaims(cursor?.claims ?? [], claims).map(publicNameOf),
+        ...standingOf({ state: result.state, grants: entries }),
+        reset: freshEntries(cursor?.entries ?? [], entries).map(publicNameOf),
         lag: result.lag,
         notCommitted: result.notCommitted,
         ...(result.skipped.length > 0 && { gaps: result.skipped }),
@@ -87,15 +87,15 @@ export class Consumers {
 
   commit(group: string, input: Wire.CommitRequest): Promise<Wire.CommitResult> {
     const cursor = decodeGroupCursor(this.parts.runtime.codecs.crc32c, group, input.cursor);
-    const claims = ownClaims(cursor, input.offsets);
-    const release = pick(cursor, "release", input.release ?? []).map(([claim]) => claim);
-    const request = { group, session: cursor.session, claims, release };
-    return this.parts.courier.call("groupCommit", request);
+    const entries = ownEntries(cursor, input.offsets);
+    const release = pick(cursor, "release", input.release ?? []).map(([entry]) => entry);
+    const request = { group, session: cursor.session, entries, release };
+    return this.parts.client.call("groupCommit", request);
   }
 
   heartbeat(group: string, input: Wire.HeartbeatRequest): Promise<Wire.Standing> {
     const session = decodeSession(this.parts.runtime.codecs.crc32c, group, input.session);
-    return this.parts.courier.call("groupHeartbeat", { group, session });
+    return this.parts.client.call("groupHeartbeat", { group, session });
   }
 
   leave(group: string, input: Wire.LeaveRequest): Promise<Wire.CommitResult> {
@@ -107,20 +107,20 @@ export class Consumers {
         'The field "offsets" needs the "cursor" that they are from.',
       );
     }
-    const claims = cursor ? ownClaims(cursor, input.offsets) : [];
-    return this.parts.courier.call("groupLeave", { group, session, claims });
+    const entries = cursor ? ownEntries(cursor, input.offsets) : [];
+    return this.parts.client.call("groupLeave", { group, session, entries });
   }
 
   async prepareOffsets({ group, attempt, ...input }: RequestOf<"prepareOffsets">): Promise<void> {
     const cursor = decodeGroupCursor(this.parts.runtime.codecs.crc32c, group, input.cursor);
-    const claims = claimsFor(cursor, input.offsets);
-    const request = { group, session: cursor.session, claims, attempt: attemptOf(attempt) };
-    await this.parts.courier.call("groupPrepare", request);
+    const entries = entriesFor(cursor, input.offsets);
+    const request = { group, session: cursor.session, entries, attempt: attemptOf(attempt) };
+    await this.parts.client.call("groupPrepare", request);
   }
 
   async endOffsets(request: RequestOf<"endOffsets">): Promise<void> {
     try {
-      await this.parts.courier.call("groupEnd", request);
+      await this.parts.client.call("groupEnd", request);
     } catch (error) {
       if (!hasCode(error, "group_not_found")) throw error;
     }
@@ -154,8 +154,8 @@ export class Consumers {
   /** If this fails, the member times out. */
   private async dismiss(group: string, { session }: GroupPoll): Promise<void> {
     if (!session) return;
-    await this.parts.courier
-      .call("groupLeave", { group, session, claims: [] })
+    await this.parts.client
+      .call("groupLeave", { group, session, entries: [] })
       .catch(expectFailure);
   }
 }

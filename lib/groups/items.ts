@@ -63,7 +63,7 @@ export interface OffsetsItem extends ShardId {
 
 /** With the largest numbers in every field, this many commits fit one write unit. */
 export const SHARD_PARTITIONS = 8;
-const DIRECTORY_SHARDS = 16;
+const GROUP_SHARDS = 16;
 /** Leaves room, below DynamoDB's 400 KiB, for the numbers in every slot to grow. */
 const MAX_GROUP_ITEM_BYTES = 280 * KIB;
 
@@ -82,12 +82,12 @@ export class GroupItems {
 
   /** Markers included, in no order. */
   async listGroups(): Promise<GroupItem[]> {
-    const shards = range(DIRECTORY_SHARDS).map((shard) => this.groups.list(`groups#${shard}`));
+    const shards = range(GROUP_SHARDS).map((shard) => this.groups.list(`groups#${shard}`));
     return (await Promise.all(shards)).flat();
   }
 
   private groupKey(name: string): TableKey {
-    const shard = this.runtime.codecs.crc32c(encodeText(name)) % DIRECTORY_SHARDS;
+    const shard = this.runtime.codecs.crc32c(encodeText(name)) % GROUP_SHARDS;
     return { partitionKey: `groups#${shard}`, sortKey: name };
   }
 }

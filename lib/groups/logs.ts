@@ -1,7 +1,7 @@
 import { LRUCache } from "lru-cache";
 import type { Place } from "../protocol/cursor.ts";
 import { failure } from "../protocol/errors.ts";
-import type { Claim } from "../protocol/group-cursor.ts";
+import type { CursorEntry } from "../protocol/group-cursor.ts";
 import { type PartitionId, partitionKey, type TopicItem } from "../protocol/state.ts";
 import { askLeader, type ReadRouter, RETRY_DELAY_MS } from "../reads/leaders.ts";
 import type { PositionReader, Start } from "../reads/position-reader.ts";
@@ -58,22 +58,22 @@ export class Logs {
     return new Map(found);
   }
 
-  /** Gives the claims that no leader would vouch for in time. One past its log's end is refused. */
-  async unproven(claims: readonly Claim[], patienceMs: number): Promise<Claim[]> {
+  /** Gives the entries that no leader would vouch for in time. One past its log's end is refused. */
+  async unproven(entries: readonly CursorEntry[], patienceMs: number): Promise<CursorEntry[]> {
     const deadline = new Deadline(this.clock, patienceMs);
-    let open = claims.filter((claim) => claim.place.offset > this.reachedIn(claim));
+    let open = entries.filter((entry) => entry.place.offset > this.reachedIn(entry));
     // A deposed leader could call a good offset out of range, so only a confirmed one may.
     let confirm = false;
     while (open.length > 0 && !deadline.passed) {
-      const found: Map<Claim, Bounds> = await this.survey(
+      const found: Map<CursorEntry, Bounds> = await this.survey(
         open,
         Math.min(deadline.remainingMs, ROUND_MS),
         confirm,
       );
-      const beyond = [...found].filter(([claim, bounds]) => isBeyondLog(positionOf(claim), bounds));
+      const beyond = [...found].filter(([entry, bounds]) => isBeyondLog(positionOf(entry), bounds));
       if (confirm && beyond[0]) throw pastTheLog(...beyond[0]);
       confirm = beyond.length > 0;
-      open = open.filter((claim) => !found.has(claim) || beyond.some(([each]) => each === claim));
+      open = open.filter((entry) => !found.has(entry) || beyond.some(([each]) => each === entry));
       if (open.length > 0 && !confirm) await sleep(this.clock, RETRY_DELAY_MS);
     }
     return open;
@@ -84,7 +84,10 @@ export class Logs {
   }
 }
 
-function pastTheLog({ topic, partition, place }: Claim, { endOffset }: Bounds): MillraceError {
+function pastTheLog(
+  { topic, partition, place }: CursorEntry,
+  { endOffset }: Bounds,
+): MillraceError {
   return failure(
     "offset_out_of_range",
     `The cursor is at offset ${place.offset} of partition ${partition} of topic "${topic}", which ends at ${endOffset}. Nothing was committed. Poll without the cursor.`,

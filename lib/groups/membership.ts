@@ -1,5 +1,5 @@
 // Joining, leaving and handing over. Each step is pure, and gives the same object if it did nothing.
-import type { Claim, Session, Terms } from "../protocol/group-cursor.ts";
+import type { CursorEntry, Session, Terms } from "../protocol/group-cursor.ts";
 import { partitionKey } from "../protocol/state.ts";
 import type { Applicant } from "../rpc/group-messages.ts";
 import { groupDeleted, memberFenced } from "./errors.ts";
@@ -55,7 +55,7 @@ export function remove(group: Group, incarnation: number): Group {
 export function release(
   group: Group,
   incarnation: number,
-  partitions: readonly Pick<Claim, "topicId" | "partition" | "epoch">[],
+  partitions: readonly Pick<CursorEntry, "topicId" | "partition" | "epoch">[],
 ): Group {
   const epochs = new Map(partitions.map((each) => [partitionKey(each), each.epoch]));
   const released = mapSlots(group, (slot, id) =>

@@ -1,6 +1,6 @@
 // Commits, seeks and starting positions. Each step is pure.
 import type { Place } from "../protocol/cursor.ts";
-import type { Claim } from "../protocol/group-cursor.ts";
+import type { CursorEntry } from "../protocol/group-cursor.ts";
 import type { NotCommitted } from "../protocol/groups.ts";
 import { partitionKey, type TopicItem } from "../protocol/state.ts";
 import { placeAt } from "../reads/progress.ts";
@@ -18,16 +18,16 @@ import {
   slotOf,
 } from "./state.ts";
 
-/** Why a member's claim no longer counts, if it does not. */
+/** Why a member's entry no longer counts, if it does not. */
 export function refusalOf(
   group: Group,
   incarnation: number,
-  claim: Claim,
+  entry: CursorEntry,
 ): NotCommitted["reason"] | undefined {
-  const slot = slotOf(group, claim);
+  const slot = slotOf(group, entry);
   if (slot?.holder !== incarnation) return "reassigned";
-  if (slot.epoch === claim.epoch) return undefined;
-  return slot.origin.epoch > claim.epoch ? "seek" : "reassigned";
+  if (slot.epoch === entry.epoch) return undefined;
+  return slot.origin.epoch > entry.epoch ? "seek" : "reassigned";
 }
 
 /** Skipping missed deletes moves a reader on without moving its offset. */
@@ -36,24 +36,24 @@ export function isPast(place: Place, other: Place): boolean {
   return (place.compactedBelow ?? 0) > (other.compactedBelow ?? 0);
 }
 
-/** Whether committing the claim would move the group's offset. */
-export function advances(group: Group, claim: Claim): boolean {
-  const slot = slotOf(group, claim);
-  return slot !== undefined && isPast(claim.place, committedOf(slot).place);
+/** Whether committing the entry would move the group's offset. */
+export function advances(group: Group, entry: CursorEntry): boolean {
+  const slot = slotOf(group, entry);
+  return slot !== undefined && isPast(entry.place, committedOf(slot).place);
 }
 
-/** Takes the claims that count. A late or repeated one never moves an offset back. */
+/** Takes the entries that count. A late or repeated one never moves an offset back. */
 export function commit(
   group: Group,
   incarnation: number,
-  claims: readonly Claim[],
+  entries: readonly CursorEntry[],
   atMs: number,
 ): Group {
-  const counted = claims.filter(
-    (claim) => !refusalOf(group, incarnation, claim) && advances(group, claim),
+  const counted = entries.filter(
+    (entry) => !refusalOf(group, incarnation, entry) && advances(group, entry),
   );
   if (counted.length === 0) return group;
-  const places = new Map(counted.map((claim) => [partitionKey(claim), claim.place]));
+  const places = new Map(counted.map((entry) => [partitionKey(entry), entry.place]));
   return mapSlots(group, (slot, id) => {
     const place = places.get(partitionKey(id));
     return place ? { ...slot, commit: commitOf(slot, place, atMs) } : slot;

@@ -1,20 +1,20 @@
 // Offsets that wait for a transaction's outcome. Each step is pure.
 import { failure } from "../protocol/errors.ts";
-import type { Claim } from "../protocol/group-cursor.ts";
+import type { CursorEntry } from "../protocol/group-cursor.ts";
 import { type PartitionId, partitionKey } from "../protocol/state.ts";
 import { type Attempt, isSameAttempt, type Outcome } from "../protocol/transaction-state.ts";
 import { advances, commitOf, refusalOf } from "./offsets.ts";
 import { committedOf, type Group, mapSlots, slotOf, slotsOf } from "./state.ts";
 
-/** The claims that say that something was read. */
-export function consumedOf(group: Group, claims: readonly Claim[]): Claim[] {
-  return claims.filter(
-    (claim) => claim.place.offset !== claim.committedOffset || advances(group, claim),
+/** The entries that say that something was read. */
+export function consumedOf(group: Group, entries: readonly CursorEntry[]): CursorEntry[] {
+  return entries.filter(
+    (entry) => entry.place.offset !== entry.committedOffset || advances(group, entry),
   );
 }
 
-export function isPrepared(group: Group, claim: Claim, attempt: Attempt): boolean {
-  const pending = slotOf(group, claim)?.pending;
+export function isPrepared(group: Group, entry: CursorEntry, attempt: Attempt): boolean {
+  const pending = slotOf(group, entry)?.pending;
   return pending !== undefined && isSameAttempt(pending.attempt, attempt);
 }
 
@@ -22,12 +22,16 @@ export function isPrepared(group: Group, claim: Claim, attempt: Attempt): boolea
  * ▲ A transaction's writes were computed from the records after the cursor's committed offsets.
  * They may count only if nobody else can have handled those records, before now or meanwhile.
  */
-export function checkCursor(group: Group, incarnation: number, claims: readonly Claim[]): void {
-  const consumed = new Set(consumedOf(group, claims));
-  for (const claim of claims) {
-    const slot = slotOf(group, claim);
-    const refusal = refusalOf(group, incarnation, claim);
-    const name = `Partition ${claim.partition} of topic "${claim.topic}"`;
+export function checkCursor(
+  group: Group,
+  incarnation: number,
+  entries: readonly CursorEntry[],
+): void {
+  const consumed = new Set(consumedOf(group, entries));
+  for (const entry of entries) {
+    const slot = slotOf(group, entry);
+    const refusal = refusalOf(group, incarnation, entry);
+    const name = `Partition ${entry.partition} of topic "${entry.topic}"`;
     const remedy =
       'since this cursor was made. Nothing was committed. Poll with "session" and start over.';
     if (refusal || !slot) {
@@ -35,15 +39,20 @@ export function checkCursor(group: Group, incarnation: number, claims: readonly 
       throw failure("assignment_lost", `${name} has ${fate} ${remedy}`);
     }
     const { offset } = committedOf(slot).place;
-    if (consumed.has(claim) && (offset !== claim.committedOffset || offset > claim.place.offset)) {
+    if (consumed.has(entry) && (offset !== entry.committedOffset || offset > entry.place.offset)) {
       throw failure("transaction_conflict", `${name} has had a commit ${remedy}`);
     }
   }
 }
 
 /** None of the partitions may have anything pending. */
-export function prepare(group: Group, claims: readonly Claim[], attempt: Attempt, atMs: number) {
-  const places = new Map(claims.map((claim) => [partitionKey(claim), claim.place]));
+export function prepare(
+  group: Group,
+  entries: readonly CursorEntry[],
+  attempt: Attempt,
+  atMs: number,
+) {
+  const places = new Map(entries.map((entry) => [partitionKey(entry), entry.place]));
   return mapSlots(group, (slot, id) => {
     const place = places.get(partitionKey(id));
     return place ? { ...slot, pending: { attempt, commit: commitOf(slot, place, atMs) } } : slot;

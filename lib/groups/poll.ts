@@ -1,5 +1,5 @@
 import type { TopicPartition } from "../protocol/cluster.ts";
-import type { Claim, GroupCursor, Session } from "../protocol/group-cursor.ts";
+import type { CursorEntry, GroupCursor, Session } from "../protocol/group-cursor.ts";
 import type { MemberState, NotCommitted } from "../protocol/groups.ts";
 import type { Gap } from "../protocol/reads.ts";
 import { RETRY_DELAY_MS } from "../reads/leaders.ts";
@@ -11,15 +11,15 @@ import type { Applicant, Seat } from "../rpc/group-messages.ts";
 import type { RequestOf } from "../rpc/messages.ts";
 import { type Clock, Deadline, sleep } from "../runtime/clock.ts";
 import { hasCode, invariant } from "../runtime/errors.ts";
-import type { Courier } from "./courier.ts";
+import type { CoordinatorClient } from "./coordinator-client.ts";
 import type { Logs } from "./logs.ts";
-import { claimsToRead, isBadNews, moveOn, positionOf, resumeAt } from "./reading.ts";
+import { entriesToRead, mustStopWork, moveOn, positionOf, resumeAt } from "./reading.ts";
 
 export interface GroupPollParts {
   readonly clock: Clock;
   readonly router: Pick<Router, "catalog" | "refreshTopic">;
   readonly positions: Pick<PositionReader, "read">;
-  readonly courier: Courier;
+  readonly client: CoordinatorClient;
   readonly logs: Logs;
 }
 
@@ -77,9 +77,9 @@ export class GroupPoll {
     let seat = first;
     let cursor = resumeAt(seat, sent);
     // A member with work in flight must hear at once what it is to stop.
-    let isUrgent = !handOver && isBadNews(sent?.claims ?? [], cursor.claims);
+    let isUrgent = !handOver && mustStopWork(sent?.entries ?? [], cursor.entries);
     for (;;) {
-      const active = claimsToRead(cursor, seat, options.pause);
+      const active = entriesToRead(cursor, seat, options.pause);
       const deadline = isUrgent ? new Deadline(this.parts.clock, 0) : this.deadline;
       const read = await this.read(seat.session, active, deadline, page);
       const reached = moveOn(cursor, active, read);
@@ -89,12 +89,12 @@ export class GroupPoll {
       if (!next) {
         const served = new Set(active);
         const lag =
-          read.lag + (await this.lagOf(cursor.claims.filter((each) => !served.has(each))));
+          read.lag + (await this.lagOf(cursor.entries.filter((each) => !served.has(each))));
         return { cursor: reached, state: seat.state, notCommitted, lag, skipped: read.skipped };
       }
       seat = next;
       cursor = resumeAt(seat, reached);
-      isUrgent = isBadNews(reached.claims, cursor.claims);
+      isUrgent = mustStopWork(reached.entries, cursor.entries);
     }
   }
 
@@ -127,21 +127,26 @@ export class GroupPoll {
       handOver,
       options: { from },
     } = this.request;
-    const claims = cursor?.claims ?? [];
-    const request = { group, caller, from, claims, commit, handOver, pollId, isResumed };
-    return this.parts.courier.call("groupSync", request);
+    const entries = cursor?.entries ?? [];
+    const request = { group, caller, from, entries, commit, handOver, pollId, isResumed };
+    return this.parts.client.call("groupSync", request);
   }
 
   /** Reads until there are records, the time is up, or the coordinator has news. */
-  private async read({ incarnation }: Session, claims: Claim[], deadline: Deadline, page: Page) {
-    const { clock, courier, positions } = this.parts;
+  private async read(
+    { incarnation }: Session,
+    entries: CursorEntry[],
+    deadline: Deadline,
+    page: Page,
+  ) {
+    const { clock, client, positions } = this.parts;
     const { group, id: pollId, options } = this.request;
-    await this.learnTopics(claims);
+    await this.learnTopics(entries);
     const ending = new AbortController();
     const end = () => ending.abort("cancelled");
     const stopTimer = clock.after(WATCH_DELAY_MS, () => {
       const waitMs = deadline.remainingMs + WATCH_MARGIN_MS;
-      courier.watch({ group, incarnation, pollId, waitMs }, ending);
+      client.watch({ group, incarnation, pollId, waitMs }, ending);
     });
     if (options.signal?.aborted) end();
     options.signal?.addEventListener("abort", end);
@@ -149,7 +154,7 @@ export class GroupPoll {
       const { maxRecords, onGap } = options;
       const committedOnly = options.isolation === "committed";
       const { signal } = ending;
-      const starts = claims.map(positionOf);
+      const starts = entries.map(positionOf);
       return await positions.read(
         { positions: starts, turn: 0, deadline, maxRecords, onGap, committedOnly, signal },
         page,
@@ -162,9 +167,9 @@ export class GroupPoll {
   }
 
   /** The coordinator may have heard of a topic, or of its growth, before this broker has. */
-  private async learnTopics(claims: readonly Claim[]): Promise<void> {
+  private async learnTopics(entries: readonly CursorEntry[]): Promise<void> {
     const { router } = this.parts;
-    const unknown = claims.filter(
+    const unknown = entries.filter(
       ({ topicId, partition }) =>
         partition >= (router.catalog.topicById(topicId)?.settings.partitions ?? 0),
     );
@@ -172,10 +177,10 @@ export class GroupPoll {
   }
 
   /** As for any read, a lag that is not known counts as 1. */
-  private async lagOf(paused: readonly Claim[]): Promise<number> {
+  private async lagOf(paused: readonly CursorEntry[]): Promise<number> {
     const found = await this.parts.logs.survey(paused, PAUSED_LAG_PATIENCE_MS);
     let lag = paused.length - found.size;
-    for (const [claim, bounds] of found) lag += lagOf(positionOf(claim), bounds);
+    for (const [entry, bounds] of found) lag += lagOf(positionOf(entry), bounds);
     return lag;
   }
 }

@@ -1,7 +1,7 @@
 // What a member's request asks for, once its cursor or session is decoded.
 import type { TopicPartition } from "../protocol/cluster.ts";
 import { failure } from "../protocol/errors.ts";
-import type { Claim, GroupCursor, Session } from "../protocol/group-cursor.ts";
+import type { CursorEntry, GroupCursor, Session } from "../protocol/group-cursor.ts";
 import {
   type CommitRequest,
   DEFAULT_PROCESSING_TIMEOUT_MS,
@@ -55,7 +55,7 @@ export function renew(session: Session, input: Identity): Session {
  * A member that polls with its session alone may yet commit what it read before, so it keeps its
  * partitions. A transactional one need not: its transaction would be refused.
  */
-export function mannerOf(input: Identity & { commit: boolean }, caller: Applicant | Session) {
+export function effectsOf(input: Identity & { commit: boolean }, caller: Applicant | Session) {
   const isAlone = input.cursor === undefined && input.session !== undefined;
   return {
     commit: input.commit && !isAlone && !caller.isTransactional,
@@ -63,11 +63,11 @@ export function mannerOf(input: Identity & { commit: boolean }, caller: Applican
   };
 }
 
-/** The claims that a member commits itself. */
-export function ownClaims(cursor: GroupCursor, offsets: CommitRequest["offsets"]) {
-  const claims = claimsFor(cursor, offsets);
+/** The entries that a member commits itself. */
+export function ownEntries(cursor: GroupCursor, offsets: CommitRequest["offsets"]) {
+  const entries = entriesFor(cursor, offsets);
   if (cursor.session.isTransactional && offsets?.length !== 0) throw notByTransaction(cursor);
-  return claims;
+  return entries;
 }
 
 export function notByTransaction({ session }: GroupCursor) {
@@ -81,17 +81,17 @@ function inOrder(topics: readonly string[]): string[] {
   return [...new Set(topics)].sort();
 }
 
-/** All of the cursor's claims, or only those in `offsets` and only that far. */
-export function claimsFor(
+/** All of the cursor's entries, or only those in `offsets` and only that far. */
+export function entriesFor(
   cursor: GroupCursor,
   offsets: CommitRequest["offsets"],
-): readonly Claim[] {
-  if (!offsets) return cursor.claims;
-  return pick(cursor, "offsets", offsets).map(([claim, { topic, partition, offset }]) => {
-    if (offset <= claim.place.offset) return { ...claim, place: { ...claim.place, offset } };
+): readonly CursorEntry[] {
+  if (!offsets) return cursor.entries;
+  return pick(cursor, "offsets", offsets).map(([entry, { topic, partition, offset }]) => {
+    if (offset <= entry.place.offset) return { ...entry, place: { ...entry.place, offset } };
     throw failure(
       "offset_out_of_range",
-      `Offset ${offset} is past the cursor, which is at ${claim.place.offset} in partition ${partition} of topic "${topic}". Nothing was committed. To skip records, seek.`,
+      `Offset ${offset} is past the cursor, which is at ${entry.place.offset} in partition ${partition} of topic "${topic}". Nothing was committed. To skip records, seek.`,
     );
   });
 }
@@ -101,20 +101,20 @@ export function pick<T extends TopicPartition>(
   field: string,
   listed: readonly T[],
 ) {
-  const claims = new Map(cursor.claims.map((claim) => [publicKeyOf(claim), claim]));
-  const seen = new Set<Claim>();
-  return listed.map((entry) => {
-    const claim = claims.get(publicKeyOf(entry));
-    if (claim && !seen.has(claim)) {
-      seen.add(claim);
-      return [claim, entry] as const;
+  const entries = new Map(cursor.entries.map((entry) => [publicKeyOf(entry), entry]));
+  const seen = new Set<CursorEntry>();
+  return listed.map((named) => {
+    const entry = entries.get(publicKeyOf(named));
+    if (entry && !seen.has(entry)) {
+      seen.add(entry);
+      return [entry, named] as const;
     }
-    const flaw = claim
+    const flaw = entry
       ? "twice. List it once"
       : "and the cursor does not cover it. Send the cursor that came with its records";
     throw failure(
       "invalid_request",
-      `The field "${field}" lists partition ${entry.partition} of topic "${entry.topic}" ${flaw}.`,
+      `The field "${field}" lists partition ${named.partition} of topic "${named.topic}" ${flaw}.`,
     );
   });
 }

@@ -5,7 +5,7 @@ import type { GroupPartition, Terms } from "../protocol/group-cursor.ts";
 import type { Standing } from "../protocol/groups.ts";
 import type { PartitionId } from "../protocol/state.ts";
 import type { Attempt } from "../protocol/transaction-state.ts";
-import type { Assignment, Grant } from "../rpc/group-messages.ts";
+import type { Assignment, PartitionGrant } from "../rpc/group-messages.ts";
 
 export interface Group {
   readonly name: string;
@@ -105,7 +105,7 @@ export function isHeldBy(slot: Slot, incarnation: number): boolean {
 }
 
 export function assignmentOf(group: Group, incarnation: number): Assignment {
-  const grants: Grant[] = [];
+  const grants: PartitionGrant[] = [];
   let isAwaiting = false;
   for (const { name: topic, id: topicId, slots } of group.topics) {
     slots.forEach((slot, partition) => {

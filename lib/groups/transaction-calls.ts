@@ -3,42 +3,45 @@ import { SILENT, unreadable } from "../reads/refusals.ts";
 import type { RequestOf } from "../rpc/messages.ts";
 import { heldByTransaction, topicRecreated } from "./errors.ts";
 import { checkSession } from "./membership.ts";
-import type { Office } from "./office.ts";
+import type { Coordinator } from "./coordinator.ts";
 import { checkCursor, conclude, consumedOf, isPrepared, prepare } from "./pending.ts";
 import { slotOf } from "./state.ts";
 
 const PATIENCE_MS = 3000;
 
-export async function prepareOffsets(office: Office, request: RequestOf<"groupPrepare">) {
-  const { session, claims, attempt } = request;
-  const { ledger } = office;
-  await office.admit(session, claims);
-  const orphan = claims.find((claim) => !slotOf(ledger.latest, claim));
+export async function prepareOffsets(coordinator: Coordinator, request: RequestOf<"groupPrepare">) {
+  const { session, entries, attempt } = request;
+  const { store } = coordinator;
+  await coordinator.admit(session, entries);
+  const orphan = entries.find((entry) => !slotOf(store.latest, entry));
   if (orphan) throw topicRecreated(orphan.topic);
-  const unprepared = () => claims.filter((claim) => !isPrepared(ledger.latest, claim, attempt));
-  const moving = () => consumedOf(ledger.latest, unprepared());
-  checkCursor(ledger.latest, session.incarnation, unprepared());
+  const unprepared = () => entries.filter((entry) => !isPrepared(store.latest, entry, attempt));
+  const moving = () => consumedOf(store.latest, unprepared());
+  checkCursor(store.latest, session.incarnation, unprepared());
   const [[unproven]] = await Promise.all([
-    office.parts.logs.unproven(moving(), PATIENCE_MS),
-    office.resolver.settle(moving(), PATIENCE_MS),
+    coordinator.parts.logs.unproven(moving(), PATIENCE_MS),
+    coordinator.resolver.settle(moving(), PATIENCE_MS),
   ]);
   if (unproven) throw unreadable(unproven.topic, unproven.partition, SILENT);
 
-  checkSession(ledger.latest, session);
-  checkCursor(ledger.latest, session.incarnation, unprepared());
-  const blocked = moving().find((claim) => slotOf(ledger.latest, claim)?.pending);
+  checkSession(store.latest, session);
+  checkCursor(store.latest, session.incarnation, unprepared());
+  const blocked = moving().find((entry) => slotOf(store.latest, entry)?.pending);
   if (blocked) throw heldByTransaction(blocked);
-  office.apply((group) => prepare(group, moving(), attempt, office.nowMs));
-  office.resolver.follow();
-  await ledger.flush();
+  coordinator.apply((group) => prepare(group, moving(), attempt, coordinator.nowMs));
+  coordinator.resolver.follow();
+  await store.flush();
 }
 
-export async function endOffsets(office: Office, { attempt, outcome }: RequestOf<"groupEnd">) {
-  const { ledger } = office;
-  const concluded = conclude(ledger.latest, attempt, outcome);
+export async function endOffsets(
+  coordinator: Coordinator,
+  { attempt, outcome }: RequestOf<"groupEnd">,
+) {
+  const { store } = coordinator;
+  const concluded = conclude(store.latest, attempt, outcome);
   // With nothing to write, nothing would tell a replaced coordinator that its successor has them.
-  if (concluded === ledger.latest) await ledger.confirm();
-  else office.apply(() => concluded);
-  office.resolver.follow();
-  await ledger.flush();
+  if (concluded === store.latest) await store.confirm();
+  else coordinator.apply(() => concluded);
+  coordinator.resolver.follow();
+  await store.flush();
 }

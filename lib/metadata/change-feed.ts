@@ -1,5 +1,5 @@
 import { ItemStore, updateItem, type TableRuntime } from "./item-store.ts";
-import { KEYS } from "./keys.ts";
+import { TABLE_KEYS } from "./table-keys.ts";
 
 /** A counter of changes, with the latest few. A scope names what to read again. */
 export interface Changes {
@@ -22,13 +22,13 @@ export class ChangeFeed {
   private readonly store: ItemStore<Changes>;
 
   constructor(runtime: TableRuntime) {
-    this.store = new ItemStore<Changes>(runtime, KEYS.changes);
+    this.store = new ItemStore<Changes>(runtime, TABLE_KEYS.changes);
   }
 
   async announce(scopes: readonly string[]): Promise<void> {
     if (scopes.length === 0) return;
     await updateItem<Changes>(
-      await this.store.get(KEYS.changes()),
+      await this.store.get(TABLE_KEYS.changes()),
       (changes) => ({
         sequence: (changes?.sequence ?? 0) + scopes.length,
         recent: [...(changes?.recent ?? []), ...scopes].slice(-SCOPES_KEPT),

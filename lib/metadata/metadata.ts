@@ -19,7 +19,7 @@ import {
   type TableRuntime,
   type WriteResult,
 } from "./item-store.ts";
-import { BROKERS, KEYS, partitionsOf, TOPICS } from "./keys.ts";
+import { BROKERS, TABLE_KEYS, partitionsKey, TOPICS } from "./table-keys.ts";
 
 /** How many table calls one piece of bulk work keeps under way. */
 export const TABLE_CONCURRENCY = 16;
@@ -36,9 +36,9 @@ export class Metadata {
 
   constructor(runtime: TableRuntime) {
     this.secret = clusterSecret(runtime);
-    this.topics = new ItemStore(runtime, (topic) => KEYS.topic(topic.name));
-    this.partitions = new ItemStore<PartitionState>(runtime, KEYS.partition);
-    this.brokers = new ItemStore(runtime, (broker) => KEYS.broker(broker.id));
+    this.topics = new ItemStore(runtime, (topic) => TABLE_KEYS.topic(topic.name));
+    this.partitions = new ItemStore<PartitionState>(runtime, TABLE_KEYS.partition);
+    this.brokers = new ItemStore(runtime, (broker) => TABLE_KEYS.broker(broker.id));
   }
 
   async loadEverything(): Promise<void> {
@@ -61,13 +61,13 @@ export class Metadata {
 
   /** Reads a topic with all its partitions. */
   async loadTopic(name: string): Promise<TopicItem | undefined> {
-    const topic = await this.topics.get(KEYS.topic(name));
+    const topic = await this.topics.get(TABLE_KEYS.topic(name));
     if (topic) await this.absorbWhole(topic);
     return this.catalog.topic(name);
   }
 
   async loadPartition(id: PartitionId): Promise<PartitionItem | undefined> {
-    const item = await this.partitions.get(KEYS.partition(id));
+    const item = await this.partitions.get(TABLE_KEYS.partition(id));
     if (item) this.catalog.absorb({ partitions: [item] });
     return item;
   }
@@ -109,7 +109,7 @@ export class Metadata {
 
   private async absorbWhole(topic: TopicItem): Promise<void> {
     const partitions =
-      topic.phase === "deleted" ? [] : await this.partitions.list(partitionsOf(topic.id));
+      topic.phase === "deleted" ? [] : await this.partitions.list(partitionsKey(topic.id));
     this.catalog.absorb({ topics: [topic], partitions });
   }
 

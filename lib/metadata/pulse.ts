@@ -6,7 +6,7 @@ import { Emitter } from "../runtime/events.ts";
 import type { TableRow } from "../runtime/table.ts";
 import { scopesSince, type Changes } from "./change-feed.ts";
 import { ItemStore, itemOf, type TableRuntime } from "./item-store.ts";
-import { HEARTBEAT_PREFIX, KEYS, PULSE } from "./keys.ts";
+import { HEARTBEAT_PREFIX, TABLE_KEYS, PULSE } from "./table-keys.ts";
 
 const PULSE_INTERVAL_MS = 1000;
 /** Counted in reads, not time, so that a silent table makes nobody look dead. */
@@ -32,14 +32,14 @@ export class Pulse {
   private stopTicking: Cancel | undefined;
 
   constructor(private readonly runtime: TableRuntime) {
-    this.leases = new ItemStore<BrokerProcess>(runtime, KEYS.lease);
-    this.heartbeats = new ItemStore(runtime, (heartbeat) => KEYS.heartbeat(heartbeat.broker));
+    this.leases = new ItemStore<BrokerProcess>(runtime, TABLE_KEYS.lease);
+    this.heartbeats = new ItemStore(runtime, (heartbeat) => TABLE_KEYS.heartbeat(heartbeat.broker));
   }
 
   async read(): Promise<void> {
     const rows = await this.runtime.table.query(PULSE);
     const rowAt = ({ sortKey }: { sortKey: string }) => rows.find((row) => row.sortKey === sortKey);
-    const [lease, changes] = [rowAt(KEYS.lease()), rowAt(KEYS.changes())];
+    const [lease, changes] = [rowAt(TABLE_KEYS.lease()), rowAt(TABLE_KEYS.changes())];
     this.noteHeartbeats(rows.filter((row) => row.sortKey.startsWith(HEARTBEAT_PREFIX)));
     if (lease) this.noteLease(itemOf(lease));
     if (changes) this.noteChanges(itemOf(changes));
@@ -78,7 +78,7 @@ export class Pulse {
   /** The one kind of item that leaves no marker: nothing rests on its version. */
   async removeHeartbeat(broker: string): Promise<void> {
     const version = this.seen.get(broker)?.heartbeat.version;
-    if (version) await this.runtime.table.delete(KEYS.heartbeat(broker), version);
+    if (version) await this.runtime.table.delete(TABLE_KEYS.heartbeat(broker), version);
   }
 
   private async probe(): Promise<void> {

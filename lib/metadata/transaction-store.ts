@@ -1,7 +1,7 @@
 import type { Stored } from "../protocol/state.ts";
 import type { Attempt, Outcome, TransactionState } from "../protocol/transaction-state.ts";
 import { ItemStore, type TableRuntime } from "./item-store.ts";
-import { KEYS } from "./keys.ts";
+import { TABLE_KEYS } from "./table-keys.ts";
 
 export type TransactionItem = Stored<TransactionState>;
 
@@ -12,13 +12,13 @@ export class TransactionStore extends ItemStore<TransactionState> {
   constructor(runtime: TableRuntime) {
     super(
       runtime,
-      ({ key }) => KEYS.transaction(key),
+      ({ key }) => TABLE_KEYS.transaction(key),
       (item) => (isFinished(item) ? runtime.clock.nowMs() + MEMORY_MS : undefined),
     );
   }
 
   load(key: string): Promise<TransactionItem | undefined> {
-    return this.get(KEYS.transaction(key));
+    return this.get(TABLE_KEYS.transaction(key));
   }
 }
 

@@ -16,7 +16,7 @@ export interface MetricsParts extends StorageParts, MeterParts {
   readonly runtime: Pick<Runtime, "clock" | "disk" | "logger">;
   readonly self: BrokerProcess;
   readonly cluster: { status(): Promise<ClusterStatus> };
-  readonly groups: { readonly overseer: GroupSource };
+  readonly groups: { readonly admin: GroupSource };
 }
 
 /** One broker's figures. Those about the whole cluster come from the controller alone. */
@@ -30,7 +30,7 @@ export class Metrics {
   constructor(private readonly parts: MetricsParts) {
     this.throughput = new ThroughputMeter(parts);
     this.requests = new Requests(parts.runtime.clock, this.throughput);
-    this.lag = new LagSurvey(parts.runtime.clock, parts.groups.overseer);
+    this.lag = new LagSurvey(parts.runtime.clock, parts.groups.admin);
   }
 
   /** Every write passes here, whether a Lambda or a broker took it. */

@@ -1,8 +1,8 @@
-// A session says who a member is. A group's cursor is a session with the member's claims after it:
+// A session says who a member is. A group's cursor is a session with the member's entries after it:
 //
 //   session  0 | group id | member | incarnation | transactional | timeouts | subscribed topics
-//   cursor   1 | the same | turn | for each topic: name, id, claims
-//   claim    partition | epoch | place | committed offset | whether it is being revoked
+//   cursor   1 | the same | turn | for each topic: name, id, entries
+//   entry    partition | epoch | place | committed offset | whether it is being revoked
 //
 // Each list is preceded by its length. cursor-codec.ts has the framing.
 import type { Crc32c } from "../runtime/codecs.ts";
@@ -42,7 +42,7 @@ export interface GroupPartition extends PartitionId {
 }
 
 /** How far a member has got in one partition, under one assignment epoch. */
-export interface Claim extends GroupPartition {
+export interface CursorEntry extends GroupPartition {
   readonly epoch: number;
   readonly place: Place;
   /** The group's offset at the time of the poll. */
@@ -54,8 +54,8 @@ export interface Claim extends GroupPartition {
 export interface GroupCursor {
   readonly session: Session;
   /** Those of one topic stand together. */
-  readonly claims: readonly Claim[];
-  /** The index of the claim that is served first, so that all get their turn. */
+  readonly entries: readonly CursorEntry[];
+  /** The index of the entry that is served first, so that all get their turn. */
   readonly turn: number;
 }
 
@@ -74,11 +74,11 @@ export function decodeSession(crc32c: Crc32c, group: string, text: string): Sess
 }
 
 export function encodeGroupCursor(crc32c: Crc32c, group: string, cursor: GroupCursor): string {
-  const topics = groupBy(cursor.claims, ({ topicId }) => topicId);
+  const topics = groupBy(cursor.entries, ({ topicId }) => topicId);
   const numbers = [...sessionNumbers("cursor", cursor.session), cursor.turn, topics.size];
-  for (const [topicId, claims] of topics) {
-    numbers.push(...textNumbers(claims[0]?.topic ?? ""), ...textNumbers(topicId), claims.length);
-    for (const { partition, epoch, place, committedOffset, isRevoking } of claims) {
+  for (const [topicId, entries] of topics) {
+    numbers.push(...textNumbers(entries[0]?.topic ?? ""), ...textNumbers(topicId), entries.length);
+    for (const { partition, epoch, place, committedOffset, isRevoking } of entries) {
       numbers.push(partition, epoch, ...placeNumbers(place), committedOffset, Number(isRevoking));
     }
   }
@@ -89,11 +89,11 @@ export function decodeGroupCursor(crc32c: Crc32c, group: string, text: string): 
   const reader = unseal(crc32c, "group", group, text);
   const session = readSession("cursor", reader);
   const turn = reader.next(MAX_GROUP_PARTITIONS);
-  const claims = readList(reader, MAX_GROUP_TOPICS, readClaims).flat();
+  const entries = readList(reader, MAX_GROUP_TOPICS, readEntries).flat();
   reader.expectEnd();
-  const distinct = new Set(claims.map(partitionKey));
-  if (distinct.size < claims.length || claims.length > MAX_GROUP_PARTITIONS) throw garbled();
-  return { session, claims, turn };
+  const distinct = new Set(entries.map(partitionKey));
+  if (distinct.size < entries.length || entries.length > MAX_GROUP_PARTITIONS) throw garbled();
+  return { session, entries, turn };
 }
 
 function sessionNumbers(form: Form, session: Session): number[] {
@@ -123,7 +123,7 @@ function readSession(form: Form, reader: NumberReader): Session {
   return session;
 }
 
-function readClaims(reader: NumberReader): Claim[] {
+function readEntries(reader: NumberReader): CursorEntry[] {
   const topic = readName(reader);
   const topicId = readName(reader);
   return readList(reader, MAX_PARTITIONS, () => ({

@@ -1,5 +1,5 @@
 import type { Place } from "../protocol/cursor.ts";
-import type { Claim, GroupPartition, Session, Terms } from "../protocol/group-cursor.ts";
+import type { CursorEntry, GroupPartition, Session, Terms } from "../protocol/group-cursor.ts";
 import type {
   CommitRequest,
   MemberState,
@@ -19,7 +19,7 @@ export interface Applicant extends Terms {
 }
 
 /** A partition that a member holds. */
-export interface Grant extends GroupPartition {
+export interface PartitionGrant extends GroupPartition {
   readonly epoch: number;
   readonly committed: Place;
   readonly committedAtMs: number;
@@ -30,7 +30,7 @@ export interface Grant extends GroupPartition {
 
 export interface Assignment {
   readonly state: MemberState;
-  readonly grants: readonly Grant[];
+  readonly grants: readonly PartitionGrant[];
 }
 
 export interface Seat extends Assignment {
@@ -62,7 +62,7 @@ interface InGroup {
 
 interface Committing extends InGroup {
   readonly session: Session;
-  readonly claims: readonly Claim[];
+  readonly entries: readonly CursorEntry[];
 }
 
 interface Committed {
@@ -83,7 +83,7 @@ export interface CoordinatorCalls {
     request: InGroup & {
       caller: Applicant | Session;
       from: "earliest" | "latest" | { timeMs: number };
-      claims: readonly Claim[];
+      entries: readonly CursorEntry[];
       commit: boolean;
       /** The member has no work in flight that it could still commit. */
       handOver: boolean;
@@ -98,7 +98,7 @@ export interface CoordinatorCalls {
     request: InGroup & { incarnation: number; pollId: string; waitMs: number };
     response: Nothing;
   };
-  groupCommit: { request: Committing & { release: readonly Claim[] }; response: Committed };
+  groupCommit: { request: Committing & { release: readonly CursorEntry[] }; response: Committed };
   groupLeave: { request: Committing; response: Committed };
   groupHeartbeat: { request: InGroup & { session: Session }; response: Standing };
   /** Gives the offsets from before, in order. */

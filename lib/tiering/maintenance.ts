@@ -1,13 +1,13 @@
 import { ChangeFeed } from "../metadata/change-feed.ts";
 import { ItemStore } from "../metadata/item-store.ts";
-import { KEYS, TOPICS } from "../metadata/keys.ts";
+import { TABLE_KEYS, TOPICS } from "../metadata/table-keys.ts";
 import { type PartitionId, partitionKey, type TopicState } from "../protocol/state.ts";
 import type { TopicSettings } from "../protocol/topics.ts";
 import { Deadline } from "../runtime/clock.ts";
 import { range } from "../runtime/collections.ts";
 import { expectFailure, hasCode, type MillraceError } from "../runtime/errors.ts";
 import { mapConcurrently } from "../runtime/tasks.ts";
-import { Archive } from "./archive.ts";
+import { TierWriter } from "./tier-writer.ts";
 import type { TierRuntime } from "./objects.ts";
 import {
   type Pointer,
@@ -93,7 +93,9 @@ class Run {
   private async listSubjects(): Promise<Subject[]> {
     const store = pointerStore(this.runtime);
     const shards = await Promise.all(range(SHARD_COUNT).map((one) => store.list(shardKey(one))));
-    const topicStore = new ItemStore<TopicState>(this.runtime, ({ name }) => KEYS.topic(name));
+    const topicStore = new ItemStore<TopicState>(this.runtime, ({ name }) =>
+      TABLE_KEYS.topic(name),
+    );
     const topics = (await topicStore.list(TOPICS)).filter(({ phase }) => phase !== "deleted");
     const settings = new Map(topics.map((topic) => [topic.id, topic.settings]));
     return shards.flat().map((pointer) => ({ pointer, settings: settings.get(pointer.topicId) }));
@@ -107,24 +109,23 @@ class Run {
     const rotated = [...subjects.slice(start), ...subjects.slice(0, start)];
     await mapConcurrently(rotated, CHORES_AT_ONCE, async (subject) => {
       if (deadline.passed) return;
-      await this.attempt(subject, (archive) => this.doChoresOf(archive, subject, deadline));
+      await this.attempt(subject, (writer) => this.doChoresOf(writer, subject, deadline));
     });
     await this.announce();
     return !deadline.passed;
   }
 
-  private async doChoresOf(archive: Archive, { settings }: Subject, deadline: Deadline) {
+  private async doChoresOf(writer: TierWriter, { settings }: Subject, deadline: Deadline) {
     const { runtime } = this;
     const nowMs = runtime.clock.nowMs();
     if (!settings) {
-      if (isErasureDue(archive.pointer, nowMs))
-        await erase(archive, runtime.table, nowMs, deadline);
+      if (isErasureDue(writer.pointer, nowMs)) await erase(writer, runtime.table, nowMs, deadline);
       return true;
     }
-    if (isGraceOver(archive.pointer, nowMs)) await deleteDropped(archive, nowMs);
-    if (isSweepDue(archive.pointer, nowMs)) await sweep(archive, nowMs, deadline);
-    if (isExpiryDue(archive.pointer.summary, settings, nowMs)) {
-      await expire(runtime, archive, settings, nowMs);
+    if (isGraceOver(writer.pointer, nowMs)) await deleteDropped(writer, nowMs);
+    if (isSweepDue(writer.pointer, nowMs)) await sweep(writer, nowMs, deadline);
+    if (isExpiryDue(writer.pointer.summary, settings, nowMs)) {
+      await expire(runtime, writer, settings, nowMs);
     }
     return true;
   }
@@ -142,7 +143,7 @@ class Run {
       if (!this.hasSlice) return false;
       const deadline = new Deadline(runtime.clock, this.sliceMs);
       const allowance = { deadline, keyMapBytes: options.keyMapBytes ?? KEY_MAP_BYTES };
-      const work = (archive: Archive) => takeTurn(runtime, archive, settings, allowance);
+      const work = (writer: TierWriter) => takeTurn(runtime, writer, settings, allowance);
       if (!(await this.attempt(subject, work))) allDone = false;
       await this.announce();
     }
@@ -150,20 +151,20 @@ class Run {
   }
 
   /** One partition's failure stops no other's work. Says whether this run is done with it. */
-  private async attempt(subject: Subject, work: (archive: Archive) => Promise<boolean>) {
-    const archive = new Archive(this.runtime, subject.pointer);
+  private async attempt(subject: Subject, work: (writer: TierWriter) => Promise<boolean>) {
+    const writer = new TierWriter(this.runtime, subject.pointer);
     try {
-      return await work(archive);
+      return await work(writer);
     } catch (error) {
       expectFailure(error);
-      if (hasCode(error, "superseded") || (await archive.hasDropped(error))) return false;
+      if (hasCode(error, "superseded") || (await writer.hasDropped(error))) return false;
       if (!hasCode(error, "topic_deleted")) this.fail(subject.pointer, error);
       return true;
     } finally {
-      if (readersMustHear(subject.pointer, archive.pointer)) {
+      if (readersMustHear(subject.pointer, writer.pointer)) {
         this.unannounced.add(shardScope(shardOf(subject.pointer)));
       }
-      subject.pointer = archive.pointer;
+      subject.pointer = writer.pointer;
     }
   }
 

@@ -1,6 +1,6 @@
 // Age is the append time that the leader stamped. A client's timestamp plays no part.
 import type { TopicSettings } from "../protocol/topics.ts";
-import type { Archive } from "./archive.ts";
+import type { TierWriter } from "./tier-writer.ts";
 import { type Manifest, sizeOf, withReplaced } from "./manifest.ts";
 import type { TierRuntime } from "./objects.ts";
 import type { Summary } from "./pointer.ts";
@@ -46,17 +46,17 @@ export function withoutExpired(manifest: Manifest, retention: Retention, nowMs: 
 
 export async function expire(
   runtime: TierRuntime,
-  archive: Archive,
+  writer: TierWriter,
   retention: Retention,
   nowMs: number,
 ): Promise<void> {
-  await archive.publish((manifest) => withoutExpired(manifest, retention, nowMs));
-  const { pointer, manifest } = await archive.current();
+  await writer.publish((manifest) => withoutExpired(manifest, retention, nowMs));
+  const { pointer, manifest } = await writer.current();
   if (!isPartlyDue(pointer.summary, retention, nowMs)) return;
   const expiredBeforeMs = cutoffMs(retention, nowMs);
   const reader = new TierReader(runtime);
-  const offset = (await reader.offsetAt(archive.objects, manifest, expiredBeforeMs)) ?? 0;
-  await archive.publish((latest) => {
+  const offset = (await reader.offsetAt(writer.objects, manifest, expiredBeforeMs)) ?? 0;
+  await writer.publish((latest) => {
     if (latest.expiredBeforeMs >= expiredBeforeMs) return undefined;
     return { ...latest, expiredBeforeMs, startOffset: Math.max(latest.startOffset, offset) };
   });

@@ -12,7 +12,7 @@ import {
 } from "./manifest.ts";
 import type { Pointer } from "./pointer.ts";
 
-export type Group = readonly TieredSegment[];
+export type SegmentGroup = readonly TieredSegment[];
 
 const GROUP_BYTES = 64 * MIB;
 const GROUP_SEGMENTS = 256;
@@ -49,7 +49,7 @@ export function isCompactionDue(manifest: Manifest, nowMs: number): boolean {
 }
 
 /** As many segments from one on as may become a single segment, and at least that one. */
-function groupAt(segments: Group, start: number, settings: TopicSettings): Group {
+function groupAt(segments: SegmentGroup, start: number, settings: TopicSettings): SegmentGroup {
   const { segmentBytes, retentionBytes, retentionMs } = settings;
   const shareBytes = (retentionBytes ?? Infinity) * RETENTION_SHARE;
   const mostBytes = Math.min(GROUP_BYTES, segmentBytes, shareBytes);
@@ -64,8 +64,8 @@ function groupAt(segments: Group, start: number, settings: TopicSettings): Group
 }
 
 /** Every segment, with small neighbours together. */
-export function groupsOf(segments: Group, settings: TopicSettings): Group[] {
-  const groups: Group[] = [];
+export function groupsOf(segments: SegmentGroup, settings: TopicSettings): SegmentGroup[] {
+  const groups: SegmentGroup[] = [];
   for (let start = 0; start < segments.length; start += groups.at(-1)?.length ?? 1) {
     groups.push(groupAt(segments, start, settings));
   }
@@ -73,8 +73,8 @@ export function groupsOf(segments: Group, settings: TopicSettings): Group[] {
 }
 
 /** Each merge at least doubles what it rewrites, so no byte is copied more than a few times. */
-export function groupsToMerge(segments: Group, settings: TopicSettings): Group[] {
-  const groups: Group[] = [];
+export function groupsToMerge(segments: SegmentGroup, settings: TopicSettings): SegmentGroup[] {
+  const groups: SegmentGroup[] = [];
   for (let start = 0; start < segments.length;) {
     const group = groupAt(segments, start, settings);
     const largestBytes = Math.max(...group.map((segment) => segment.sizeBytes));
@@ -86,8 +86,8 @@ export function groupsToMerge(segments: Group, settings: TopicSettings): Group[]
 }
 
 /** Groups whose outputs share one manifest, so that small segments do not cost one each. */
-export function stepsOf(groups: readonly Group[]): Group[][] {
-  const steps: Group[][] = [];
+export function stepsOf(groups: readonly SegmentGroup[]): SegmentGroup[][] {
+  const steps: SegmentGroup[][] = [];
   let roomBytes = 0;
   for (const group of groups) {
     const step = steps.at(-1);

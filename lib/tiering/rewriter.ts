@@ -4,12 +4,12 @@ import { readRecords } from "../records/batch-reader.ts";
 import { viewOf } from "../runtime/bytes.ts";
 import { Deadline } from "../runtime/clock.ts";
 import { mapConcurrently } from "../runtime/tasks.ts";
-import { type Archive, superseded } from "./archive.ts";
+import { type TierWriter, superseded } from "./tier-writer.ts";
 import { KeyMap } from "./key-map.ts";
 import { type Manifest, namesOf, segmentsFrom, withReplaced } from "./manifest.ts";
 import type { TierRuntime } from "./objects.ts";
 import {
-  type Group,
+  type SegmentGroup,
   groupsOf,
   groupsToMerge,
   isCompactionDue,
@@ -17,7 +17,7 @@ import {
   stepsOf,
   withCompacted,
 } from "./rewrite-plans.ts";
-import { type RecordFilter, rewrite } from "./rewrite.ts";
+import { type RecordFilter, rewrite } from "./replacement.ts";
 import { isLive, scanBlocks } from "./scan.ts";
 
 export interface Allowance {
@@ -36,7 +36,7 @@ const GROUPS_AT_ONCE = 4;
 export class Rewriter {
   constructor(
     private readonly runtime: TierRuntime,
-    private readonly archive: Archive,
+    private readonly writer: TierWriter,
     private readonly settings: TopicSettings,
     private readonly allowance: Allowance,
   ) {}
@@ -54,7 +54,7 @@ export class Rewriter {
 
   private async compactUpTo(goalOffset: number): Promise<boolean> {
     while (await this.compactOnce(goalOffset)) {
-      if (this.archive.pointer.summary.compactedOffset >= goalOffset) return true;
+      if (this.writer.pointer.summary.compactedOffset >= goalOffset) return true;
       if (this.allowance.deadline.passed) break;
     }
     return false;
@@ -86,9 +86,7 @@ export class Rewriter {
       if (this.allowance.deadline.passed && nextOffset < endOffset) return false;
     }
     const nowMs = this.runtime.clock.nowMs();
-    await this.archive.publish((latest) =>
-      withCompacted(unlessOvertaken(latest), endOffset, nowMs),
-    );
+    await this.writer.publish((latest) => withCompacted(unlessOvertaken(latest), endOffset, nowMs));
     return true;
   }
 
@@ -100,7 +98,7 @@ export class Rewriter {
     const keys = new KeyMap(viewOf(random.bytes(4)).getInt32(0));
     const { compactedOffset } = manifest;
     const dirty = segmentsFrom(manifest, compactedOffset);
-    const blocks = scanBlocks(this.archive.objects, codecs.crc32c, dirty, compactedOffset);
+    const blocks = scanBlocks(this.writer.objects, codecs.crc32c, dirty, compactedOffset);
     for await (const batches of blocks) {
       for (const { header, bytes } of batches.filter(isLive)) {
         if (header.baseOffset >= limitOffset) return { keys, endOffset: limitOffset };
@@ -138,7 +136,7 @@ export class Rewriter {
     return this.replaceAll(groups, filter, (manifest) => manifest);
   }
 
-  private async replaceAll(groups: Group[], filter: RecordFilter | undefined, note: Note) {
+  private async replaceAll(groups: SegmentGroup[], filter: RecordFilter | undefined, note: Note) {
     for (const [index, step] of stepsOf(groups).entries()) {
       if (index > 0 && this.allowance.deadline.passed) return false;
       await this.replace(step, filter, note);
@@ -146,10 +144,14 @@ export class Rewriter {
     return true;
   }
 
-  private async replace(step: readonly Group[], filter: RecordFilter | undefined, note: Note) {
-    const { archive, runtime } = this;
+  private async replace(
+    step: readonly SegmentGroup[],
+    filter: RecordFilter | undefined,
+    note: Note,
+  ) {
+    const { writer, runtime } = this;
     const replacements = await mapConcurrently(step, GROUPS_AT_ONCE, (group) =>
-      rewrite(runtime.codecs, archive, group, filter),
+      rewrite(runtime.codecs, writer, group, filter),
     );
     const added = replacements.flatMap(({ inputs, outputs }) =>
       outputs.filter((output) => output.stem !== inputs[0]?.stem).flatMap(namesOf),
@@ -160,11 +162,11 @@ export class Rewriter {
         if (!next) throw superseded("Another run has dropped or rewritten these segments.");
         return next;
       }, note(before));
-    await archive.publish(change, added);
+    await writer.publish(change, added);
   }
 
   private async manifest(): Promise<Manifest> {
-    return (await this.archive.current()).manifest;
+    return (await this.writer.current()).manifest;
   }
 }
 

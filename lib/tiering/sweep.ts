@@ -1,7 +1,7 @@
 // How objects leave the bucket: dropped ones after a grace period, and orphans by a sweep.
 import type { Deadline } from "../runtime/clock.ts";
 import type { Table } from "../runtime/table.ts";
-import type { Archive } from "./archive.ts";
+import type { TierWriter } from "./tier-writer.ts";
 import { namesListedIn, namesOf } from "./manifest.ts";
 import { generationOf } from "./objects.ts";
 import { type Pointer, pointerKey } from "./pointer.ts";
@@ -17,12 +17,12 @@ export function isGraceOver({ summary }: Pointer, nowMs: number): boolean {
   return nowMs - (summary.droppedSinceMs ?? Infinity) >= GRACE_MS;
 }
 
-export async function deleteDropped(archive: Archive, nowMs: number): Promise<void> {
-  const { manifest } = await archive.current();
+export async function deleteDropped(writer: TierWriter, nowMs: number): Promise<void> {
+  const { manifest } = await writer.current();
   const due = manifest.dropped.filter(({ atMs }) => nowMs - atMs >= GRACE_MS);
-  await archive.objects.delete(due.flatMap(namesOf));
+  await writer.objects.delete(due.flatMap(namesOf));
   const stems = new Set(due.map(({ stem }) => stem));
-  await archive.publish((latest) => {
+  await writer.publish((latest) => {
     const dropped = latest.dropped.filter(({ stem }) => !stems.has(stem));
     return dropped.length < latest.dropped.length ? { ...latest, dropped } : undefined;
   });
@@ -37,15 +37,15 @@ export function isSweepDue({ swept, revision }: Pointer, nowMs: number): boolean
  * Only objects of the current generation can be added to a manifest. So an older one that the
  * manifest does not list never will be, however slow or stale its writer is.
  */
-export async function sweep(archive: Archive, nowMs: number, deadline: Deadline): Promise<void> {
-  await archive.amend((found) => {
+export async function sweep(writer: TierWriter, nowMs: number, deadline: Deadline): Promise<void> {
+  await writer.amend((found) => {
     if (!isSweepDue(found, nowMs)) return undefined;
     return { generation: found.generation + 1, swept: { atMs: nowMs, revision: found.revision } };
   });
-  const { pointer, manifest } = await archive.current();
+  const { pointer, manifest } = await writer.current();
   const listed = new Set([pointer.manifest, ...namesListedIn(manifest)]);
   const isOrphan = (name: string) => generationOf(name) < pointer.generation && !listed.has(name);
-  await deleteAll(archive, isOrphan, deadline);
+  await deleteAll(writer, isOrphan, deadline);
 }
 
 export function isErasureDue({ deletedAtMs, swept }: Pointer, nowMs: number): boolean {
@@ -58,22 +58,22 @@ export function isErasureDue({ deletedAtMs, swept }: Pointer, nowMs: number): bo
  * Empties a deleted topic's partition. The pointer stays for one more sweep, which finds whatever
  * was still being written. It leaves no marker after that, since a topic's id is never used again.
  */
-export async function erase(archive: Archive, table: Table, nowMs: number, deadline: Deadline) {
-  await archive.amend(({ deletedAtMs, swept }) => {
+export async function erase(writer: TierWriter, table: Table, nowMs: number, deadline: Deadline) {
+  await writer.amend(({ deletedAtMs, swept }) => {
     return deletedAtMs === null ? { deletedAtMs: nowMs, swept: { ...swept, atMs: 0 } } : undefined;
   });
-  const { deletedAtMs, swept, version } = archive.pointer;
-  if (!(await deleteAll(archive, () => true, deadline))) return;
+  const { deletedAtMs, swept, version } = writer.pointer;
+  if (!(await deleteAll(writer, () => true, deadline))) return;
   if (swept.atMs > 0 && nowMs - (deletedAtMs ?? nowMs) >= SWEEP_INTERVAL_MS) {
-    await table.delete(pointerKey(archive.pointer), version);
+    await table.delete(pointerKey(writer.pointer), version);
   } else {
-    await archive.amend(() => ({ swept: { ...swept, atMs: nowMs } }));
+    await writer.amend(() => ({ swept: { ...swept, atMs: nowMs } }));
   }
 }
 
 /** Says whether it got to the end. */
 async function deleteAll(
-  { objects }: Archive,
+  { objects }: TierWriter,
   test: (name: string) => boolean,
   deadline: Deadline,
 ) {

@@ -6,7 +6,7 @@ import type { PartitionId } from "../protocol/state.ts";
 import { NOTHING_TIERED, type StateSnapshot, type TierBounds } from "../protocol/tier-state.ts";
 import { hasCode, invariant, MillraceError } from "../runtime/errors.ts";
 import type { Emitter } from "../runtime/events.ts";
-import { Archive, contended, topicDeleted } from "./archive.ts";
+import { TierWriter, contended, topicDeleted } from "./tier-writer.ts";
 import { boundsIn, type Manifest } from "./manifest.ts";
 import { Objects, type TierRuntime } from "./objects.ts";
 import { PointerWatch } from "./pointer-watch.ts";
@@ -121,11 +121,11 @@ export class Tier {
 
   /** Adds a leader's log to the manifest, from the manifest's end up to a committed offset. */
   async upload(id: PartitionId, source: UploadSource): Promise<void> {
-    const archive = new Archive(this.runtime, await this.fence(id, source.epoch));
+    const writer = new TierWriter(this.runtime, await this.fence(id, source.epoch));
     try {
-      await uploadSegments(this.runtime, archive, source);
+      await uploadSegments(this.runtime, writer, source);
     } finally {
-      this.pointers.absorb(archive.pointer);
+      this.pointers.absorb(writer.pointer);
     }
   }
 

@@ -2,7 +2,7 @@ import type { TopicSettings } from "../protocol/topics.ts";
 import { every } from "../runtime/clock.ts";
 import { expectFailure } from "../runtime/errors.ts";
 import { Coalescer } from "../runtime/tasks.ts";
-import type { Archive } from "./archive.ts";
+import type { TierWriter } from "./tier-writer.ts";
 import type { TierRuntime } from "./objects.ts";
 import type { Pointer } from "./pointer.ts";
 import { isTurnDue } from "./rewrite-plans.ts";
@@ -23,30 +23,30 @@ export function wantsTurn(pointer: Pointer, settings: TopicSettings, nowMs: numb
  */
 export async function takeTurn(
   runtime: TierRuntime,
-  archive: Archive,
+  writer: TierWriter,
   settings: TopicSettings,
   allowance: Allowance,
 ): Promise<boolean> {
   const { clock } = runtime;
   const turn = (busy: boolean) => ({ atMs: clock.nowMs(), busy });
   const claim = turn(true);
-  await archive.amend((found) =>
+  await writer.amend((found) =>
     wantsTurn(found, settings, claim.atMs) ? { turn: claim } : undefined,
   );
-  const { turn: holder, summary } = archive.pointer;
+  const { turn: holder, summary } = writer.pointer;
   if (!holder.busy || holder.atMs !== claim.atMs) return true;
 
   let isBusy = true;
   let finished = false;
   const notes = new Coalescer(() =>
-    archive.amend(({ tidyOffset }) => ({
+    writer.amend(({ tidyOffset }) => ({
       turn: turn(isBusy),
       tidyOffset: finished ? summary.tieredOffset : tidyOffset,
     })),
   );
   const stopRenewing = every(clock, CLAIM_MS / 3, () => void notes.run().catch(expectFailure));
   try {
-    finished = await new Rewriter(runtime, archive, settings, allowance).run();
+    finished = await new Rewriter(runtime, writer, settings, allowance).run();
     return finished;
   } finally {
     stopRenewing();

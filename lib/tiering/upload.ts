@@ -5,7 +5,7 @@ import type { Log } from "../log/log.ts";
 import { MIB } from "../protocol/limits.ts";
 import { joinBytes } from "../runtime/bytes.ts";
 import { invariant } from "../runtime/errors.ts";
-import { type Archive, superseded } from "./archive.ts";
+import { type TierWriter, superseded } from "./tier-writer.ts";
 import { SegmentBuilder } from "./blocks.ts";
 import { namesOf, type TieredSegment } from "./manifest.ts";
 import type { TierRuntime } from "./objects.ts";
@@ -24,32 +24,36 @@ const BYTES_AT_ONCE = 64 * MIB;
 const CHUNK_BYTES = MIB;
 
 /** Uploads the next few segments. The pointer must be fenced with the source's epoch. */
-export async function uploadSegments(runtime: TierRuntime, archive: Archive, source: UploadSource) {
+export async function uploadSegments(
+  runtime: TierRuntime,
+  writer: TierWriter,
+  source: UploadSource,
+) {
   const { log, epoch } = source;
   // Maintenance may have raised the generation, or an earlier attempt may have landed.
-  await archive.refresh();
+  await writer.refresh();
   // Read first, so that a manifest that is lost does not have every retry store a segment in vain.
-  const { generation, summary } = (await archive.current()).pointer;
+  const { generation, summary } = (await writer.current()).pointer;
   const uploaded: TieredSegment[] = [];
   let offset = summary.tieredOffset;
   let sizeBytes = 0;
   for (const segment of log.segments) {
     if (segment.endOffset <= offset || segment.endOffset > source.endOffset) continue;
     if (uploaded.length === SEGMENTS_AT_ONCE || sizeBytes >= BYTES_AT_ONCE) break;
-    const stem = archive.objects.newStem(generation, Math.max(offset, segment.baseOffset));
+    const stem = writer.objects.newStem(generation, Math.max(offset, segment.baseOffset));
     const batches = () => readBatches(source, offset, segment.endOffset);
     // The manifest ends inside a segment if the log was reopened, and so unsealed, after an upload.
     const bytes = offset > segment.baseOffset ? await measure(batches()) : segment.sizeBytes;
     const builder = new SegmentBuilder(runtime.codecs.crc32c);
-    await archive.objects.put(namesOf({ stem })[0], bytes, chunksOf(batches(), builder, log));
-    uploaded.push(await builder.finish(archive.objects, stem));
+    await writer.objects.put(namesOf({ stem })[0], bytes, chunksOf(batches(), builder, log));
+    uploaded.push(await builder.finish(writer.objects, stem));
     offset = segment.endOffset;
     sizeBytes += bytes;
   }
   if (uploaded.length === 0) return;
 
-  const { state, ids, added } = await uploadState(runtime, archive, log, offset, generation);
-  await archive.publish(
+  const { state, ids, added } = await uploadState(runtime, writer, log, offset, generation);
+  await writer.publish(
     (manifest, pointer) => {
       if (pointer.leaderEpoch !== epoch) throw superseded("A newer leader has taken over.");
       if (manifest.tieredOffset !== summary.tieredOffset) return undefined;
@@ -63,19 +67,19 @@ export async function uploadSegments(runtime: TierRuntime, archive: Archive, sou
 /** Of the dedupe window, only the entries that no earlier upload has stored. */
 async function uploadState(
   { codecs }: TierRuntime,
-  archive: Archive,
+  writer: TierWriter,
   log: UploadSource["log"],
   offset: number,
   generation: number,
 ) {
-  const { objects } = archive;
+  const { objects } = writer;
   const snapshot = new LogState(await log.stateAt(offset));
   snapshot.forgetBelow(offset);
   const stem = objects.newStem(generation, offset);
   const state = `${stem}.state`;
   await objects.putJson(state, snapshot.snapshot());
 
-  const { manifest } = await archive.current();
+  const { manifest } = await writer.current();
   const ids = manifest.ids.filter(({ endId }) => endId > log.ids.first);
   const [from, endId] = [ids.at(-1)?.endId ?? log.ids.first, snapshot.idCount];
   if (from >= endId) return { state, ids, added: [state] };

@@ -27,8 +27,8 @@ async function expectRefusedEverywhere(cursor: string, expected) {
 
 function withLastClaim(change: object): string {
   const cursor = decodeGroupCursor(crc32c, "billing", member.cursor);
-  const claims = cursor.claims.with(-1, { ...cursor.claims.at(-1), ...change });
-  return encodeGroupCursor(crc32c, "billing", { ...cursor, claims });
+  const entries = cursor.entries.with(-1, { ...cursor.entries.at(-1), ...change });
+  return encodeGroupCursor(crc32c, "billing", { ...cursor, entries });
 }
 
 test("a garbled cursor", async () => {
@@ -56,8 +56,8 @@ test("a cursor that points past the log", async () => {
 
 test("a cursor that gives a topic another name", async () => {
   const cursor = decodeGroupCursor(crc32c, "billing", member.cursor);
-  const claims = cursor.claims.map((claim) => ({ ...claim, topic: "mine" }));
-  const renamed = encodeGroupCursor(crc32c, "billing", { ...cursor, claims });
+  const entries = cursor.entries.map((entry) => ({ ...entry, topic: "mine" }));
+  const renamed = encodeGroupCursor(crc32c, "billing", { ...cursor, entries });
   await expectRefusedEverywhere(renamed, refusal(400, "invalid_cursor"));
 });
 

@@ -3,7 +3,7 @@ import type { MillraceOptions } from "../../lib/client/options.ts";
 import { itemOf } from "../../lib/metadata/item-store.ts";
 import { KeyStore } from "../../lib/metadata/key-store.ts";
 import { mintKey } from "../../lib/metadata/key-text.ts";
-import { KEYS } from "../../lib/metadata/keys.ts";
+import { TABLE_KEYS } from "../../lib/metadata/table-keys.ts";
 import type { BrokerItem, PartitionItem, TopicItem } from "../../lib/protocol/state.ts";
 import type { Topic, TopicSettings } from "../../lib/protocol/topics.ts";
 import { decodeText, encodeText, joinBytes, NO_BYTES } from "../../lib/runtime/bytes.ts";
@@ -200,21 +200,21 @@ export class World {
 
   /** Straight from the table. */
   topicItem(name: string): TopicItem | undefined {
-    const row = this.table.get(KEYS.topic(name));
+    const row = this.table.get(TABLE_KEYS.topic(name));
     return row && itemOf(row);
   }
 
   /** Straight from the table. */
   partitionItem(topic: string, partition = 0): PartitionItem {
     const topicId = this.topicItem(topic)?.id;
-    const row = topicId && this.table.get(KEYS.partition({ topicId, partition }));
+    const row = topicId && this.table.get(TABLE_KEYS.partition({ topicId, partition }));
     if (!row) throw new Error(`the table has no partition ${partition} of ${topic}`);
     return itemOf(row);
   }
 
   /** Straight from the table. */
   brokerItem(id: string): BrokerItem | undefined {
-    const row = this.table.get(KEYS.broker(id));
+    const row = this.table.get(TABLE_KEYS.broker(id));
     return row && itemOf(row);
   }
 

@@ -1,5 +1,5 @@
 import { ItemStore } from "../../lib/metadata/item-store.ts";
-import { KEYS } from "../../lib/metadata/keys.ts";
+import { TABLE_KEYS } from "../../lib/metadata/table-keys.ts";
 import type { TopicState } from "../../lib/protocol/state.ts";
 import { withDefaults } from "../../lib/protocol/topic-defaults.ts";
 import type { TopicSettings } from "../../lib/protocol/topics.ts";
@@ -81,8 +81,8 @@ export class Partition {
 
   async setTopic(fields: Partial<TopicState>): Promise<void> {
     const name = this.id.topicId;
-    const store = new ItemStore<TopicState>(this.runtime, () => KEYS.topic(name));
-    const topic = await store.get(KEYS.topic(name));
+    const store = new ItemStore<TopicState>(this.runtime, () => TABLE_KEYS.topic(name));
+    const topic = await store.get(TABLE_KEYS.topic(name));
     const next = { name, id: name, phase: "ready", ...topic, ...fields } as TopicState;
     await store.write(next, topic?.version ?? 0);
   }

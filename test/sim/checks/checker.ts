@@ -1,5 +1,5 @@
 import { itemOf } from "../../../lib/metadata/item-store.ts";
-import { BROKERS, KEYS, partitionsOf, TOPICS } from "../../../lib/metadata/keys.ts";
+import { BROKERS, TABLE_KEYS, partitionsKey, TOPICS } from "../../../lib/metadata/table-keys.ts";
 import type { ProduceResult } from "../../../lib/protocol/produce.ts";
 import type { PartitionItem, TopicItem } from "../../../lib/protocol/state.ts";
 import { type PointerState, shardKey } from "../../../lib/tiering/pointer.ts";
@@ -136,9 +136,9 @@ export class Checker {
       this.seeTopic(itemOf(row));
     } else if (kind === BROKERS) {
       for (const history of this.histories) this.checkRecordsHeld(history);
-    } else if (partitionsOf("").startsWith(`${kind}#`)) {
+    } else if (partitionsKey("").startsWith(`${kind}#`)) {
       this.seePartition(itemOf(row));
-    } else if (KEYS.transaction("").partitionKey.startsWith(`${kind}#`)) {
+    } else if (TABLE_KEYS.transaction("").partitionKey.startsWith(`${kind}#`)) {
       this.transactions.seeItem(itemOf(row));
     } else if (shardKey(0).startsWith(`${kind}#`)) {
       const pointer = itemOf<PointerState>(row);

@@ -1,4 +1,4 @@
-import { TOPICS } from "../../../lib/metadata/keys.ts";
+import { TOPICS } from "../../../lib/metadata/table-keys.ts";
 import { lacksSeam } from "../../../lib/protocol/lineage.ts";
 import type { PartitionItem, TopicState } from "../../../lib/protocol/state.ts";
 import type { World } from "../world.ts";

@@ -98,10 +98,10 @@ export class GroupAudit {
 
   /** Call it before a cursor is sent to be committed, and its result with the answer. */
   commit(cursor: string): (notCommitted: readonly NotCommitted[]) => void {
-    const { claims } = decodeGroupCursor(simulatedCodecs.crc32c, this.group, cursor);
+    const { entries } = decodeGroupCursor(simulatedCodecs.crc32c, this.group, cursor);
     const slotsThen = this.partitions.map(({ slot }) => slot!);
     return (notCommitted) => {
-      for (const { partition, epoch, place, committedOffset } of claims) {
+      for (const { partition, epoch, place, committedOffset } of entries) {
         if (notCommitted.some((refused) => refused.partition === partition)) continue;
         const [then, { history, slot }] = [slotsThen[partition], this.partitions[partition]];
         const what = () => `${this.group} took a commit of ${history} at ${place.offset}`;

@@ -1,4 +1,4 @@
-import { BROKERS } from "../../../lib/metadata/keys.ts";
+import { BROKERS } from "../../../lib/metadata/table-keys.ts";
 import { hasValidChecksum } from "../../../lib/records/batch-header.ts";
 import type { BrokerNode } from "../cluster/broker-node.ts";
 import { simulatedCodecs } from "../runtime/codecs.ts";

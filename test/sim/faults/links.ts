@@ -1,4 +1,4 @@
-import { partitionsOf } from "../../../lib/metadata/keys.ts";
+import { partitionsKey } from "../../../lib/metadata/table-keys.ts";
 import type { TableWrite } from "../runtime/table.ts";
 import { deferred } from "../../../lib/runtime/tasks.ts";
 import { all, type Fault } from "./fault.ts";
@@ -72,7 +72,7 @@ export const TABLE_FAULTS = {
     const isAimed = random.chance(0.5);
     const interceptor = ({ row, host }: TableWrite) => {
       const isHeld =
-        row.partitionKey.startsWith(partitionsOf("")) && (!isAimed || host === node.host);
+        row.partitionKey.startsWith(partitionsKey("")) && (!isAimed || host === node.host);
       return isHeld ? promise : undefined;
     };
     table.interceptors.add(interceptor);

@@ -1,4 +1,4 @@
-import { KEYS, PULSE } from "../../../lib/metadata/keys.ts";
+import { TABLE_KEYS, PULSE } from "../../../lib/metadata/table-keys.ts";
 import type { BrokerNode } from "../cluster/broker-node.ts";
 import type { TableWrite } from "../runtime/table.ts";
 import type { Trial } from "../trial.ts";
@@ -76,7 +76,7 @@ async function aim(trial: Trial): Promise<BrokerNode> {
 
 function drawNode({ world, random, checker }: Trial): BrokerNode {
   const nodes = world.brokers.filter(({ isDecommissioned }) => !isDecommissioned);
-  const lease = world.table.get(KEYS.lease())?.value as { broker?: string } | undefined;
+  const lease = world.table.get(TABLE_KEYS.lease())?.value as { broker?: string } | undefined;
   const leader = random.pick(checker.histories)?.item.leader;
   const id = random.pick([leader?.broker, leader?.broker, lease?.broker, undefined, undefined]);
   return nodes.find((node) => node.id === id) ?? random.pick(nodes);

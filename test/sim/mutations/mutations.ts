@@ -142,7 +142,7 @@ export const MUTATIONS: readonly Mutation[] = [
   },
   {
     name: "a group is given a child before it has crossed the parent's seam",
-    file: "lib/groups/crossings.ts",
+    file: "lib/groups/seam-crossings.ts",
     find: "return !seam || this.reachedIn(id) < seam.offset;",
     replace: "return !seam;",
     scenario: "growth-ahead-of-readers",
@@ -190,7 +190,7 @@ export const MUTATIONS: readonly Mutation[] = [
   {
     name: "a coordinator takes any cursor into a transaction",
     file: "lib/groups/pending.ts",
-    find: "const consumed = new Set(consumedOf(group, claims));",
+    find: "const consumed = new Set(consumedOf(group, entries));",
     replace: "return;",
     scenario: "zombie-transformer",
   },

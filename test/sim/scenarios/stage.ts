@@ -1,4 +1,4 @@
-import { partitionsOf } from "../../../lib/metadata/keys.ts";
+import { partitionsKey } from "../../../lib/metadata/table-keys.ts";
 import type { PartitionItem } from "../../../lib/protocol/state.ts";
 import type { TopicSettings } from "../../../lib/protocol/topics.ts";
 import { deferred } from "../../../lib/runtime/tasks.ts";
@@ -97,7 +97,7 @@ export class Stage {
   holdWritesOf({ host }: BrokerNode): { sent: Promise<unknown>; release: () => void } {
     const [sent, released] = [deferred(), deferred()];
     this.world.table.interceptors.add((write: TableWrite) => {
-      const isHeld = write.host === host && write.row.partitionKey.startsWith(partitionsOf(""));
+      const isHeld = write.host === host && write.row.partitionKey.startsWith(partitionsKey(""));
       if (isHeld) sent.resolve();
       return isHeld ? released.promise : undefined;
     });

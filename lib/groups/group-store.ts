@@ -29,7 +29,7 @@ export const CHANGE_PATIENCE_MS = 4000;
  * are told only of `stored`, so whatever they have heard survives the coordinator.
  * Changes that are made during one write share the next.
  */
-export class Ledger {
+export class GroupStore {
   readonly tenure: Tenure;
   latest: Group;
   stored: Group;
@@ -154,14 +154,14 @@ export class Ledger {
    * What it finds in its way is a newer coordinator's, or else out of date.
    */
   private async put<T extends { coordinatorEpoch: number }>(
-    store: ItemStore<T>,
+    items: ItemStore<T>,
     value: T,
     overVersion: number,
   ): Promise<number> {
     for (;;) {
       this.checkTenure();
       try {
-        const { written, item } = await store.write(value, overVersion);
+        const { written, item } = await items.write(value, overVersion);
         if (written) return item.version;
         if (item && item.coordinatorEpoch > this.tenure.epoch) this.end();
         overVersion = item?.version ?? 0;

@@ -8,7 +8,7 @@ import { backoffMs } from "../runtime/backoff.ts";
 import { Deadline, sleep } from "../runtime/clock.ts";
 import { expectFailure, hasCode } from "../runtime/errors.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import type { Directory, Liveness } from "./directory.ts";
+import type { CoordinatorDirectory, Liveness } from "./coordinator-directory.ts";
 
 type Call = keyof CoordinatorCalls;
 
@@ -23,11 +23,11 @@ const ROUTE_FAILURES = [
 ];
 
 /** Takes calls to a group's coordinator, wherever that is. */
-export class Courier {
+export class CoordinatorClient {
   constructor(
     private readonly runtime: Pick<Runtime, "clock" | "random">,
     private readonly router: Pick<Router, "call">,
-    private readonly directory: Directory,
+    private readonly directory: CoordinatorDirectory,
     private readonly liveness: Liveness,
   ) {}
 

@@ -10,24 +10,28 @@ import { randomId } from "../runtime/random.ts";
 import { Semaphore } from "../runtime/semaphore.ts";
 import { mapConcurrently } from "../runtime/tasks.ts";
 import { type Bid, claim, type Claimed } from "./claim.ts";
-import { type Directory, favourite, type Liveness } from "./directory.ts";
+import {
+  type CoordinatorDirectory,
+  preferredBroker,
+  type Liveness,
+} from "./coordinator-directory.ts";
 import { notCoordinator } from "./errors.ts";
-import { Herald } from "./herald.ts";
+import { TenureAnnouncer } from "./tenure-announcer.ts";
 import type { GroupItems } from "./items.ts";
-import { Ledger } from "./ledger.ts";
-import { Office, type OfficeParts } from "./office.ts";
+import { GroupStore } from "./group-store.ts";
+import { Coordinator, type CoordinatorParts } from "./coordinator.ts";
 import { pendingAttempts } from "./pending.ts";
 
-export interface OfficesParts extends OfficeParts {
-  readonly runtime: OfficeParts["runtime"];
-  readonly router: OfficeParts["router"] & Pick<Router, "call">;
+export interface CoordinatorsParts extends CoordinatorParts {
+  readonly runtime: CoordinatorParts["runtime"];
+  readonly router: CoordinatorParts["router"] & Pick<Router, "call">;
   readonly brokerId: string;
   readonly liveness: Liveness;
-  readonly directory: Directory;
+  readonly directory: CoordinatorDirectory;
   readonly items: GroupItems;
 }
 
-const MAX_OFFICES = 10_000;
+const MAX_GROUPS = 10_000;
 /** A group without members is forgotten once it has gone unused from one sweep to the next. */
 const SWEEP_INTERVAL_MS = 5 * 60_000;
 const CLAIMS_AT_ONCE = 16;
@@ -35,35 +39,35 @@ const CLAIM_QUEUE_PATIENCE_MS = 8000;
 const HANDOVER_PATIENCE_MS = 3000;
 
 /** The groups that this broker coordinates: how it comes by them, and how it is rid of them. */
-export class Offices {
+export class Coordinators {
   isStopping = false;
-  private readonly open = new Map<string, Office>();
-  private readonly opening = new Map<string, Promise<Office>>();
+  private readonly open = new Map<string, Coordinator>();
+  private readonly opening = new Map<string, Promise<Coordinator>>();
   private readonly used = new Set<string>();
   private readonly claiming = new Semaphore(CLAIMS_AT_ONCE);
-  private readonly herald: Herald;
-  private readonly relief: Chore;
+  private readonly announcer: TenureAnnouncer;
+  private readonly offers: Chore;
   private readonly cancels: Cancel[];
   private hasStopped = false;
 
-  constructor(private readonly parts: OfficesParts) {
+  constructor(private readonly parts: CoordinatorsParts) {
     const { runtime, router, liveness } = parts;
-    this.herald = new Herald(runtime, router, liveness);
-    this.relief = new Chore(runtime, async () => {
-      if (!this.isHealthy(parts.brokerId)) await this.seekRelief();
+    this.announcer = new TenureAnnouncer(runtime, router, liveness);
+    this.offers = new Chore(runtime, async () => {
+      if (!this.isHealthy(parts.brokerId)) await this.offerGroups();
     });
     this.cancels = [
       every(runtime.clock, SWEEP_INTERVAL_MS, () => this.sweep()),
       liveness.changed.on(() => {
-        this.herald.review();
-        this.relief.request();
+        this.announcer.review();
+        this.offers.request();
       }),
       router.catalog.changed.on((change) => this.follow(change)),
     ];
   }
 
   /** Claims the group unless a healthy broker has it. Only `mayCreate` lets it be a new one. */
-  get(group: string, { mayCreate = false } = {}): Promise<Office> {
+  get(group: string, { mayCreate = false } = {}): Promise<Coordinator> {
     return this.obtain(group, {
       newId: mayCreate ? randomId(this.parts.runtime.random) : undefined,
       yieldsTo: ({ broker }) => this.isHealthy(broker),
@@ -72,55 +76,55 @@ export class Offices {
 
   async adopt(offered: Tenure): Promise<Tenure> {
     this.hear(offered);
-    const { ledger } = await this.obtain(offered.group, {
+    const { store } = await this.obtain(offered.group, {
       newId: undefined,
       yieldsTo: ({ epoch }) => epoch > offered.epoch,
     });
-    return ledger.tenure;
+    return store.tenure;
   }
 
   hear(tenure: Tenure): void {
     this.parts.directory.learn(tenure);
-    const ledger = this.open.get(tenure.group)?.ledger;
-    if (ledger && ledger.tenure.epoch < tenure.epoch) ledger.end();
+    const store = this.open.get(tenure.group)?.store;
+    if (store && store.tenure.epoch < tenure.epoch) store.end();
   }
 
   /** Takes on no more groups, and has others claim the running ones before they are missed. */
   async handOver(): Promise<void> {
     this.isStopping = true;
-    const relieved = Promise.allSettled(this.opening.values()).then(() => this.seekRelief());
-    await within(this.parts.runtime.clock, HANDOVER_PATIENCE_MS, relieved.catch(expectFailure));
+    const offered = Promise.allSettled(this.opening.values()).then(() => this.offerGroups());
+    await within(this.parts.runtime.clock, HANDOVER_PATIENCE_MS, offered.catch(expectFailure));
   }
 
   async stop(): Promise<void> {
     this.isStopping = this.hasStopped = true;
     for (const cancel of this.cancels) cancel();
-    for (const { ledger } of this.open.values()) ledger.end();
-    await Promise.all([this.herald.stop(), this.relief.stop()]);
+    for (const { store } of this.open.values()) store.end();
+    await Promise.all([this.announcer.stop(), this.offers.stop()]);
   }
 
   private follow({ brokers, topics, partitions, removedTopicIds }: CatalogChange): void {
-    if (brokers.length > 0) this.herald.review();
+    if (brokers.length > 0) this.announcer.review();
     const grownIds = new Set([
       ...topics.flatMap(({ id, earlierPartitions }) => (earlierPartitions ? id : [])),
       ...partitions.flatMap(({ topicId, seams }) => (seams ? topicId : [])),
     ]);
     if (grownIds.size + removedTopicIds.length === 0) return;
-    for (const office of this.open.values()) {
-      const hasGrown = office.ledger.latest.topics.some(({ id }) => grownIds.has(id));
-      if (hasGrown || removedTopicIds.length > 0) office.followTopics();
+    for (const coordinator of this.open.values()) {
+      const hasGrown = coordinator.store.latest.topics.some(({ id }) => grownIds.has(id));
+      if (hasGrown || removedTopicIds.length > 0) coordinator.followTopics();
     }
   }
 
-  private async obtain(group: string, bid: Pick<Bid, "newId" | "yieldsTo">): Promise<Office> {
+  private async obtain(group: string, bid: Pick<Bid, "newId" | "yieldsTo">): Promise<Coordinator> {
     // Another call's bid may be refused for reasons that are not this one's.
     while (this.opening.has(group)) {
       await this.opening.get(group)?.catch(rethrowUnlessRefused);
     }
-    const office = this.open.get(group);
-    if (office) {
+    const coordinator = this.open.get(group);
+    if (coordinator) {
       this.used.add(group);
-      return office;
+      return coordinator;
     }
     if (this.isStopping) throw notCoordinator(group);
     this.makeRoom();
@@ -131,23 +135,23 @@ export class Offices {
     return opening;
   }
 
-  private async take(bid: Bid): Promise<Office> {
+  private async take(bid: Bid): Promise<Coordinator> {
     const { runtime, items, directory } = this.parts;
     const claimed = await this.claimInTurn(bid);
     const { tenure } = claimed;
     if (this.hasStopped) throw notCoordinator(bid.group);
-    const ledger = new Ledger(runtime, items, claimed);
-    const office = new Office(this.parts, ledger);
-    this.open.set(tenure.group, office);
+    const store = new GroupStore(runtime, items, claimed);
+    const coordinator = new Coordinator(this.parts, store);
+    this.open.set(tenure.group, coordinator);
     this.used.add(tenure.group);
-    ledger.revised.on(() => {
-      if (!ledger.hasEnded) return;
+    store.revised.on(() => {
+      if (!store.hasEnded) return;
       this.open.delete(tenure.group);
-      this.herald.withdraw(tenure);
+      this.announcer.withdraw(tenure);
     });
     directory.learn(tenure);
-    this.herald.announce(tenure);
-    return office;
+    this.announcer.announce(tenure);
+    return coordinator;
   }
 
   /** Thousands of claims at once would crowd out the table calls that keep partitions alive. */
@@ -161,17 +165,17 @@ export class Offices {
   }
 
   /** A group is kept until another broker has claimed it, since that may not reach the table. */
-  private async seekRelief(): Promise<void> {
+  private async offerGroups(): Promise<void> {
     const { router, liveness, brokerId } = this.parts;
-    await mapConcurrently([...this.open.values()], TABLE_CONCURRENCY, async ({ ledger }) => {
-      const { tenure } = ledger;
-      if (isVacant(ledger)) return ledger.end();
+    await mapConcurrently([...this.open.values()], TABLE_CONCURRENCY, async ({ store }) => {
+      const { tenure } = store;
+      if (isVacant(store)) return store.end();
       const peers = liveness.healthy().filter(({ id }) => id !== brokerId);
-      const heir = favourite(tenure.group, peers);
-      if (!heir || ledger.hasEnded) return;
+      const successor = preferredBroker(tenure.group, peers);
+      if (!successor || store.hasEnded) return;
       try {
         const options = { lane: "read", timeoutMs: HANDOVER_PATIENCE_MS } as const;
-        this.hear(await router.call(heir, "groupAdopt", tenure, options));
+        this.hear(await router.call(successor, "groupAdopt", tenure, options));
       } catch (error) {
         expectFailure(error);
         if (!error.details.tenure) throw error;
@@ -185,22 +189,22 @@ export class Offices {
   }
 
   private makeRoom(): void {
-    const isFull = () => this.open.size + this.opening.size >= MAX_OFFICES;
+    const isFull = () => this.open.size + this.opening.size >= MAX_GROUPS;
     if (isFull()) this.sweep();
     if (!isFull()) return;
-    const message = `This broker coordinates ${MAX_OFFICES} groups, which is its limit. Retry, or add brokers.`;
+    const message = `This broker coordinates ${MAX_GROUPS} groups, which is its limit. Retry, or add brokers.`;
     throw failure("overloaded", message);
   }
 
   private sweep(): void {
-    for (const [group, { ledger }] of this.open) {
-      if (isVacant(ledger) && !this.used.has(group)) ledger.end();
+    for (const [group, { store }] of this.open) {
+      if (isVacant(store) && !this.used.has(group)) store.end();
     }
     this.used.clear();
   }
 }
 
-function isVacant({ latest, isClean }: Ledger): boolean {
+function isVacant({ latest, isClean }: GroupStore): boolean {
   return latest.members.size === 0 && isClean && pendingAttempts(latest).size === 0;
 }
 

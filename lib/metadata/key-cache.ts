@@ -32,7 +32,7 @@ interface Entry {
 }
 
 /** The keys that one server knows. While the table is silent, it goes by what it last read. */
-export class KeyRing {
+export class KeyCache {
   readonly store: KeyStore;
   private readonly entries = new Map<string, Entry>();
   private silence: Deadline;

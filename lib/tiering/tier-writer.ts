@@ -16,7 +16,7 @@ export type ManifestChange = (manifest: Manifest, pointer: Pointer) => Manifest 
 const ATTEMPTS = 10;
 
 /** What one writer, a leader or a maintenance run, knows of a partition's tier, and how it changes it. */
-export class Archive {
+export class TierWriter {
   readonly objects: Objects;
   private readonly pointers: ItemStore<PointerState>;
   private loaded: { readonly name: string | null; readonly manifest: Manifest } = {

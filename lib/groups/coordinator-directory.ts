@@ -18,7 +18,7 @@ export interface Liveness {
 const MAX_REMEMBERED_GROUPS = 50_000;
 
 /** Who coordinates which group, as far as this broker has heard. */
-export class Directory {
+export class CoordinatorDirectory {
   private readonly tenures = new LRUCache<string, Tenure>({
     maxSize: MAX_REMEMBERED_GROUPS,
     sizeCalculation: () => 1,
@@ -40,13 +40,16 @@ export class Directory {
     const known = this.catalog.broker(this.tenures.get(group)?.broker ?? "");
     if (known && !known.retired && isUsable(known)) return known;
     return (
-      favourite(group, this.liveness.healthy().filter(isUsable)) ??
-      favourite(group, this.catalog.brokers().filter(isUsable))
+      preferredBroker(group, this.liveness.healthy().filter(isUsable)) ??
+      preferredBroker(group, this.catalog.brokers().filter(isUsable))
     );
   }
 }
 
 /** Rendezvous hashing: brokers agree without talking, and groups spread evenly. */
-export function favourite(group: string, brokers: readonly BrokerItem[]): BrokerItem | undefined {
+export function preferredBroker(
+  group: string,
+  brokers: readonly BrokerItem[],
+): BrokerItem | undefined {
   return lowestBy(brokers, ({ id }) => [murmur2(encodeText(`${id} ${group}`))]);
 }

@@ -15,17 +15,17 @@ import { expectFailure } from "../runtime/errors.ts";
 import { Emitter } from "../runtime/events.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { mapConcurrently } from "../runtime/tasks.ts";
-import type { Ledger } from "./ledger.ts";
+import type { GroupStore } from "./group-store.ts";
 import { areSame, committedOf, type Slot, slotOf, slotsOf } from "./state.ts";
 
-export interface CrossingsParts {
+export interface SeamCrossingsParts {
   readonly runtime: Pick<Runtime, "clock" | "codecs" | "random">;
   readonly router: Pick<Router, "catalog">;
   readonly positions: Pick<PositionReader, "read">;
 }
 
 /** What a look towards a seam at `end` found: nothing to deliver from `from` up to `to`. */
-interface Clearing {
+interface EmptyRange {
   readonly from: number;
   readonly to: number;
   readonly end: number;
@@ -38,19 +38,19 @@ const LOOK_REST_MS = 100;
  * Knows which seams one group has crossed. It has once its stored commit has, or once only markers
  * and aborted records are left before the seam, since no member would ever commit those.
  */
-export class Crossings {
+export class SeamCrossings {
   /** Some partition has begun or ceased to wait. */
   readonly changed = new Emitter();
-  private readonly clearings = new Map<string, Clearing>();
+  private readonly emptyRanges = new Map<string, EmptyRange>();
   private readonly looks: Chore;
   private waits: (number | undefined)[] = [];
 
   constructor(
-    private readonly parts: CrossingsParts,
-    private readonly ledger: Ledger,
+    private readonly parts: SeamCrossingsParts,
+    private readonly store: GroupStore,
   ) {
     this.looks = new Chore(parts.runtime, () => this.lookAhead(), { restMs: LOOK_REST_MS });
-    ledger.progressed.on(() => this.follow());
+    store.progressed.on(() => this.follow());
   }
 
   /** The oldest ancestor whose seam the group has yet to cross. Until then, it must not be read. */
@@ -70,7 +70,7 @@ export class Crossings {
 
   /** Call it when the group's stored offsets, or the seams of its topics, may have changed. */
   follow(): void {
-    if (this.ledger.hasEnded) return void this.looks.stop();
+    if (this.store.hasEnded) return void this.looks.stop();
     const slots = this.slotsOfGrownTopics();
     const waits = slots.map((id) => this.waitsFor(id));
     if (slots.some((id) => this.endToLookAt(id) !== undefined)) this.looks.request();
@@ -80,7 +80,7 @@ export class Crossings {
   }
 
   private slotsOfGrownTopics() {
-    const { stored } = this.ledger;
+    const { stored } = this.store;
     const { catalog } = this.parts.router;
     const topics = stored.topics.filter(({ id }) => catalog.topicById(id)?.earlierPartitions);
     return [...slotsOf({ ...stored, topics })];
@@ -88,20 +88,20 @@ export class Crossings {
 
   /** Nothing before this offset is left for the group to handle. */
   private reachedIn(id: PartitionId): number {
-    const slot = slotOf(this.ledger.stored, id);
-    return slot ? (this.clearingAt(id, slot)?.to ?? committedOf(slot).place.offset) : 0;
+    const slot = slotOf(this.store.stored, id);
+    return slot ? (this.emptyRangeAt(id, slot)?.to ?? committedOf(slot).place.offset) : 0;
   }
 
-  private clearingAt(id: PartitionId, slot: Slot): Clearing | undefined {
-    const clearing = this.clearings.get(partitionKey(id));
+  private emptyRangeAt(id: PartitionId, slot: Slot): EmptyRange | undefined {
+    const range = this.emptyRanges.get(partitionKey(id));
     const { offset } = committedOf(slot).place;
-    return clearing && clearing.from <= offset && offset <= clearing.to ? clearing : undefined;
+    return range && range.from <= offset && offset <= range.to ? range : undefined;
   }
 
   /** The partition's last seam, unless it is crossed or the way to it is known. */
   private endToLookAt({ slot, ...id }: PartitionId & { slot: Slot }): number | undefined {
     const end = this.parts.router.catalog.partition(id)?.seams?.at(-1)?.offset ?? 0;
-    const isKnown = this.reachedIn(id) >= end || this.clearingAt(id, slot)?.end === end;
+    const isKnown = this.reachedIn(id) >= end || this.emptyRangeAt(id, slot)?.end === end;
     return isKnown ? undefined : end;
   }
 
@@ -130,7 +130,7 @@ export class Crossings {
       // The partition's member is told of the gap, and commits past it if it accepts the loss.
       if (error.code === "gap") to = place.offset;
     }
-    if (to !== undefined) this.clearings.set(partitionKey(id), { from: place.offset, to, end });
+    if (to !== undefined) this.emptyRanges.set(partitionKey(id), { from: place.offset, to, end });
     return to !== undefined;
   }
 }

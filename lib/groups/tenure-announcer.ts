@@ -2,7 +2,7 @@ import type { Router } from "../routing/router.ts";
 import type { Tenure } from "../rpc/group-messages.ts";
 import { Chore } from "../runtime/chore.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import type { Liveness } from "./directory.ts";
+import type { Liveness } from "./coordinator-directory.ts";
 
 const TELL = { lane: "read", timeoutMs: 1000 } as const;
 const REST_MS = 20;
@@ -11,7 +11,7 @@ const REST_MS = 20;
  * Tells every broker which groups this one coordinates, also one that starts or wakes later.
  * So running groups are found while the table is down, and a replaced coordinator steps down.
  */
-export class Herald {
+export class TenureAnnouncer {
   /** Each tenure with the number of its announcement. */
   private readonly held = new Map<Tenure, number>();
   private count = 0;

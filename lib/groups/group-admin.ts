@@ -8,25 +8,25 @@ import type { Router } from "../routing/router.ts";
 import type { PartitionPlace } from "../rpc/group-messages.ts";
 import { range } from "../runtime/collections.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import type { Courier } from "./courier.ts";
+import type { CoordinatorClient } from "./coordinator-client.ts";
 import type { GroupItems } from "./items.ts";
 import { measureLag } from "./lag.ts";
 import type { Logs } from "./logs.ts";
 import { isGone } from "./offsets.ts";
 import { placeOf } from "./reading.ts";
 
-export interface OverseerParts {
+export interface GroupAdminParts {
   readonly runtime: Pick<Runtime, "clock" | "codecs">;
   readonly router: Pick<Router, "catalog" | "topic">;
   readonly positions: Pick<PositionReader, "read" | "start">;
-  readonly courier: Courier;
+  readonly client: CoordinatorClient;
   readonly items: GroupItems;
   readonly logs: Logs;
 }
 
 /** The calls that an operator makes, on whichever broker they reach. */
-export class Overseer {
-  constructor(private readonly parts: OverseerParts) {}
+export class GroupAdmin {
+  constructor(private readonly parts: GroupAdminParts) {}
 
   /** In order of name. It reads the table alone, and wakes no group. */
   async list(): Promise<Wire.GroupSummary[]> {
@@ -43,14 +43,14 @@ export class Overseer {
   }
 
   async describe(group: string): Promise<Wire.GroupDescription> {
-    const found = await this.parts.courier.call("groupDescribe", { group });
+    const found = await this.parts.client.call("groupDescribe", { group });
     const offsets = await measureLag(this.parts, found.offsets);
     const lag = offsets.reduce((sum, offset) => sum + (offset.lag ?? 0), 0);
     return { name: group, coordinator: found.coordinator, lag, members: found.members, offsets };
   }
 
   async delete(group: string): Promise<void> {
-    await this.parts.courier.call("groupDelete", { group });
+    await this.parts.client.call("groupDelete", { group });
   }
 
   async seek(group: string, input: Wire.SeekRequest): Promise<Wire.SeekResult> {
@@ -60,7 +60,7 @@ export class Overseer {
     // A reader that hands over to a new group must not have to let the group run first.
     const mayCreate = typeof to === "object" && "cursor" in to;
     const request = { group, topic: topic.name, topicId: topic.id, places, dryRun, mayCreate };
-    const { previous } = await this.parts.courier.call("groupSeek", request);
+    const { previous } = await this.parts.client.call("groupSeek", request);
     const offsets = places.map(({ partition, place: { offset } }, index) => {
       return { topic: topic.name, partition, offset, previous: previous[index] ?? null };
     });

@@ -4,13 +4,13 @@ import { Presence } from "./presence.ts";
 import type { Group } from "./state.ts";
 
 /** A poll that was abandoned just before its member left can still be on its way for this long. */
-const FAREWELL_MS = 1000;
+const LEAVE_MEMORY_MS = 1000;
 
 /** The presence of each member of one group. */
-export class Roll {
+export class Presences {
   private readonly presences = new Map<number, Presence>();
   /** In order of expiry. */
-  private readonly farewells = new Map<number, Deadline>();
+  private readonly recentLeaves = new Map<number, Deadline>();
 
   constructor(
     private readonly clock: Clock,
@@ -21,9 +21,9 @@ export class Roll {
     return this.presences.get(incarnation);
   }
 
-  present(incarnation: number): Presence {
+  require(incarnation: number): Presence {
     const presence = this.get(incarnation);
-    invariant(presence, "every member is on the roll");
+    invariant(presence, "every member has a presence");
     return presence;
   }
 
@@ -46,14 +46,14 @@ export class Roll {
     return presence !== undefined && (presence.poll?.id ?? pollId) === pollId;
   }
 
-  seeOff(incarnation: number): void {
-    for (const [other, farewell] of this.farewells) {
-      if (farewell.passed || other === incarnation) this.farewells.delete(other);
+  noteLeave(incarnation: number): void {
+    for (const [other, memory] of this.recentLeaves) {
+      if (memory.passed || other === incarnation) this.recentLeaves.delete(other);
     }
-    this.farewells.set(incarnation, new Deadline(this.clock, FAREWELL_MS));
+    this.recentLeaves.set(incarnation, new Deadline(this.clock, LEAVE_MEMORY_MS));
   }
 
   hasJustLeft(incarnation: number): boolean {
-    return this.farewells.get(incarnation)?.passed === false;
+    return this.recentLeaves.get(incarnation)?.passed === false;
   }
 }

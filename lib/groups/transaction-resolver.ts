@@ -3,7 +3,7 @@ import type { Attempt, Outcome } from "../protocol/transaction-state.ts";
 import type { Cancel, Clock } from "../runtime/clock.ts";
 import { expectFailure } from "../runtime/errors.ts";
 import { waitUntil } from "../runtime/events.ts";
-import type { Ledger } from "./ledger.ts";
+import type { GroupStore } from "./group-store.ts";
 import { conclude, pendingAttempts } from "./pending.ts";
 
 /** Ends an attempt that is overdue. Gives `undefined` while it is open and in time. */
@@ -16,21 +16,21 @@ export type Resolve = (
 const ASK_INTERVAL_MS = 500;
 
 /** Finds out what became of the transactions that have offsets pending in one group. */
-export class Resolver {
+export class TransactionResolver {
   private readonly inquiries = new Map<string, { sinceMs: number; isAsking: boolean }>();
   private stopTimer: Cancel | undefined;
 
   constructor(
     private readonly clock: Clock,
-    private readonly ledger: Ledger,
+    private readonly store: GroupStore,
     private readonly resolve: Resolve,
   ) {}
 
   /** Keeps asking for as long as anything is pending, so that nothing is left to a later day. */
   follow(): void {
-    const pending = this.ledger.hasEnded
+    const pending = this.store.hasEnded
       ? new Map<string, Attempt>()
-      : pendingAttempts(this.ledger.latest);
+      : pendingAttempts(this.store.latest);
     for (const key of this.inquiries.keys()) if (!pending.has(key)) this.inquiries.delete(key);
     const sinceMs = this.clock.monotonicMs();
     for (const key of pending.keys()) {
@@ -43,19 +43,19 @@ export class Resolver {
     }
     this.stopTimer ??= this.clock.after(ASK_INTERVAL_MS, () => {
       this.stopTimer = undefined;
-      this.ask(pendingAttempts(this.ledger.latest));
+      this.ask(pendingAttempts(this.store.latest));
       this.follow();
     });
   }
 
   /** Waits until nothing is pending in these partitions, in the table either, or gives up. */
   async settle(ids: readonly PartitionId[], limitMs: number): Promise<void> {
-    const { ledger, clock } = this;
+    const { store, clock } = this;
     const isClear = () =>
-      [ledger.latest, ledger.stored].every((group) => pendingAttempts(group, ids).size === 0);
+      [store.latest, store.stored].every((group) => pendingAttempts(group, ids).size === 0);
     if (isClear()) return;
-    this.ask(pendingAttempts(ledger.latest, ids));
-    await waitUntil(() => ledger.hasEnded || isClear(), [ledger.revised], { clock, limitMs });
+    this.ask(pendingAttempts(store.latest, ids));
+    await waitUntil(() => store.hasEnded || isClear(), [store.revised], { clock, limitMs });
   }
 
   private ask(attempts: ReadonlyMap<string, Attempt>): void {
@@ -65,7 +65,7 @@ export class Resolver {
       inquiry.isAsking = true;
       void this.resolve(attempt, { waitedMs: this.clock.monotonicMs() - inquiry.sinceMs })
         .then((outcome) => {
-          if (outcome) this.ledger.record(conclude(this.ledger.latest, attempt, outcome));
+          if (outcome) this.store.record(conclude(this.store.latest, attempt, outcome));
         })
         .catch(expectFailure)
         .finally(() => (inquiry.isAsking = false));

@@ -8,13 +8,13 @@ export const BROKERS = "brokers";
 export const PULSE = "pulse";
 export const HEARTBEAT_PREFIX = "heartbeat#";
 
-export const partitionsOf = (topicId: string): string => `partitions#${topicId}`;
+export const partitionsKey = (topicId: string): string => `partitions#${topicId}`;
 
-export const KEYS = {
+export const TABLE_KEYS = {
   topic: (name: string) => key(TOPICS, name),
   broker: (id: string) => key(BROKERS, id),
   partition: ({ topicId, partition }: PartitionId) =>
-    key(partitionsOf(topicId), String(partition).padStart(4, "0")),
+    key(partitionsKey(topicId), String(partition).padStart(4, "0")),
   secret: () => key("cluster", "secret"),
   transaction: (transactionKey: string) => key(`transaction#${transactionKey}`, "attempt"),
   lease: () => key(PULSE, "controller"),

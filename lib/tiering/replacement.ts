@@ -5,7 +5,7 @@ import { ByteWriter } from "../records/byte-writer.ts";
 import { CODEC, codecOf, compressBatch, unpackRecords } from "../records/compression.ts";
 import { joinBytes, NO_BYTES } from "../runtime/bytes.ts";
 import type { Codecs } from "../runtime/codecs.ts";
-import type { Archive } from "./archive.ts";
+import type { TierWriter } from "./tier-writer.ts";
 import { SegmentBuilder } from "./blocks.ts";
 import { namesOf, type TieredSegment } from "./manifest.ts";
 import { isLive, scanBlocks, type TieredBatch } from "./scan.ts";
@@ -27,15 +27,15 @@ const OUTPUT_LIMIT_BYTES = 80 * MIB;
  */
 export async function rewrite(
   codecs: Codecs,
-  archive: Archive,
+  writer: TierWriter,
   inputs: readonly TieredSegment[],
   filter: RecordFilter | undefined,
 ): Promise<Replacement> {
   const outputs: TieredSegment[] = [];
   let output = new Output(codecs, filter);
-  for await (const batches of scanBlocks(archive.objects, codecs.crc32c, inputs)) {
+  for await (const batches of scanBlocks(writer.objects, codecs.crc32c, inputs)) {
     if (output.sizeBytes >= OUTPUT_LIMIT_BYTES) {
-      outputs.push(await output.store(archive));
+      outputs.push(await output.store(writer));
       output = new Output(codecs, filter);
     }
     await output.add(batches);
@@ -44,7 +44,7 @@ export async function rewrite(
   if (only && inputs.length === 1 && outputs.length === 0 && !output.lostRecords) {
     outputs.push({ ...only, firstTombstoneOffset: output.firstTombstoneOffset });
   } else if (output.sizeBytes > 0) {
-    outputs.push(await output.store(archive));
+    outputs.push(await output.store(writer));
   }
   return { inputs, outputs };
 }
@@ -83,7 +83,7 @@ class Output {
     if (kept.length > 0) this.chunks.push(joinBytes([...kept, NO_BYTES]));
   }
 
-  async store({ objects, pointer }: Archive): Promise<TieredSegment> {
+  async store({ objects, pointer }: TierWriter): Promise<TieredSegment> {
     const stem = objects.newStem(pointer.generation, this.baseOffset ?? 0);
     await objects.putPieces(namesOf({ stem })[0], this.chunks);
     const { firstTombstoneOffset } = this;
