@@ -6,10 +6,10 @@ import { type HttpServer, serveHttp } from "../lib/adapters/node-http-server.ts"
 import { optionalNumberSetting, setting } from "../lib/adapters/settings.ts";
 import { createBrokerRuntime } from "../lib/adapters/storage-runtime.ts";
 import { type Broker, startBroker } from "../lib/broker/broker.ts";
-import { isLongPoll } from "../lib/local/requests.ts";
 import type { BrokerReady } from "../lib/local/supervised.ts";
 import { dismissal, isSupervised, report, runProcess } from "../lib/local/supervised.ts";
 import { FAILOVER_WAIT_MS } from "../lib/protocol/limits.ts";
+import { isLongPoll } from "../lib/protocol/requests.ts";
 import { hasCode } from "../lib/runtime/errors.ts";
 import type { HttpHandler } from "../lib/runtime/http.ts";
 import type { Network } from "../lib/runtime/network.ts";
@@ -28,9 +28,7 @@ async function start(): Promise<{ broker: Broker; server: HttpServer }> {
   const runtime = createBrokerRuntime(process.env);
 
   let handle: HttpHandler = () => Promise.resolve(notServing("starting"));
-  const server = await listenNear(httpAddress, (at) =>
-    serveHttp(at, (request) => handle(request), { isRepeatable: isLongPoll }),
-  );
+  const server = await listenNear(httpAddress, (at) => serveHttp(at, (request) => handle(request)));
   const network: Network = {
     ...runtime.network,
     async listen(address, accept) {

@@ -1,34 +1,43 @@
 import { setMaxListeners } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { KIB, MAX_REQUEST_BYTES } from "../protocol/limits.ts";
+import { KIB, MAX_REQUEST_BYTES, MIB } from "../protocol/limits.ts";
+import { isLongPoll, isSafe, routeOf } from "../protocol/requests.ts";
+import { refusal } from "../protocol/responses.ts";
 import { NO_BYTES, joinBytes, totalBytes } from "../runtime/bytes.ts";
 import type { HttpHandler, HttpHeaders, HttpRequest, HttpResponse } from "../runtime/http.ts";
-import { foreignCaller, notServing, refusal } from "./http-refusals.ts";
+import type { Budget, Laggard } from "./http-budget.ts";
+import { foreignCaller, notServing, overloaded, tooLarge, tooSlow } from "./http-refusals.ts";
 import { plainBytes } from "./node-values.ts";
 
-/** Roughly what a request costs besides its body. It bounds the number of waiting ones. */
+/** Roughly what a request costs besides its text. It bounds the number of waiting ones. */
 const OVERHEAD_BYTES = 4096;
+const HEADER_OVERHEAD_BYTES = 32;
+/** Each piece of a body is an object, which costs hundreds of bytes. Smaller ones are joined. */
+const SMALL_PIECE_BYTES = 512;
 /** The operating system takes a smaller answer off our hands at once. */
 const LARGE_ANSWER_BYTES = 64 * KIB;
+/** Even refusals take memory, and a client that pipelines can ask for any number of them. */
+const MOST_OVERDRAWN_BYTES = 8 * MIB;
 
 /** What all the exchanges of one server share. */
 export interface ServerState {
   readonly handler: HttpHandler;
   readonly localOnly: boolean;
   readonly slowClientMs: number;
-  readonly isRepeatable: (request: HttpRequest) => boolean;
-  /** What is left of the allowance for bodies. Responses can overdraw it. */
-  freeBytes: number;
+  readonly budget: Budget;
   closing: boolean;
 }
 
 /** One request and its response. */
-export class Exchange {
+export class Exchange implements Laggard {
   /** Set once the whole request has arrived. */
   request: HttpRequest | undefined;
+  /** Resolves once the response has left, or never can. */
+  readonly closed: Promise<void>;
   private readonly controller = new AbortController();
-  private readonly closed: Promise<void>;
   private heldBytes = 0;
+  /** Set while the body arrives. */
+  private refuseBody: ((response: HttpResponse) => void) | undefined;
 
   constructor(
     private readonly server: ServerState,
@@ -50,21 +59,33 @@ export class Exchange {
     });
   }
 
-  /** Resolves once the handler has returned and the response has left, or never can. */
+  get hasArrived(): boolean {
+    return this.incoming.complete;
+  }
+
+  /** Resolves once the handler has returned and the exchange has closed. */
   async serve(expectsContinue: boolean): Promise<void> {
-    const refused = this.refusalByHeaders();
-    if (refused) {
-      // A client that asked first sends no body now.
-      if (expectsContinue) this.send(refused);
-      else this.sendEarly(refused);
-    } else {
-      if (expectsContinue) this.outgoing.writeContinue();
-      this.hold(OVERHEAD_BYTES);
+    const { incoming, outgoing } = this;
+    const { budget } = this.server;
+    const headBytes = costOfHead(incoming);
+    const refused = this.refusalByHeaders(headBytes);
+    this.hold(headBytes);
+    if (!refused) {
+      if (expectsContinue) outgoing.writeContinue();
       const body = await this.readBody();
       if (body) await this.respond(body);
-    }
+    } else if (!outgoing.socket && budget.freeBytes < -MOST_OVERDRAWN_BYTES) this.cutOff();
+    // A client that asked first sends no body now.
+    else if (expectsContinue) this.send(refused);
+    else this.sendEarly(refused);
     await this.closed;
+    budget.stopWaiting(this);
     this.hold(-this.heldBytes);
+  }
+
+  evict(): void {
+    if (this.refuseBody) this.refuseBody(tooSlow());
+    else this.cutOff();
   }
 
   abort(): void {
@@ -75,7 +96,7 @@ export class Exchange {
     return this.incoming.headers as HttpHeaders;
   }
 
-  private refusalByHeaders(): HttpResponse | undefined {
+  private refusalByHeaders(headBytes: number): HttpResponse | undefined {
     if (this.headers.host === undefined && this.incoming.httpVersion === "1.1") {
       return refusal("invalid_request", "The request has no Host header. HTTP/1.1 needs one.");
     }
@@ -84,7 +105,14 @@ export class Exchange {
     if (this.server.closing) return notServing("stopping");
     const declaredBytes = Number(this.headers["content-length"] ?? 0);
     if (declaredBytes > MAX_REQUEST_BYTES) return tooLarge(String(declaredBytes));
-    return declaredBytes + OVERHEAD_BYTES > this.server.freeBytes ? overloaded() : undefined;
+    if (this.server.budget.makeRoom(headBytes + declaredBytes)) return undefined;
+    return this.isHealthCheck ? undefined : overloaded();
+  }
+
+  /** A full server is healthy. Were it taken out of service, its load would fill the others. */
+  private get isHealthCheck(): boolean {
+    const { method = "", url: target = "" } = this.incoming;
+    return this.outgoing.socket !== null && routeOf({ method, target })?.operation === "health";
   }
 
   /**
@@ -94,24 +122,36 @@ export class Exchange {
   private readBody(): Promise<Uint8Array | undefined> | Uint8Array {
     const { incoming, headers } = this;
     if (!headers["content-length"] && !headers["transfer-encoding"]) return NO_BYTES;
+    const { budget } = this.server;
     return new Promise((resolve) => {
-      const chunks: Uint8Array[] = [];
+      const pieces: Uint8Array[] = [];
       let receivedBytes = 0;
-      const finish = () => resolve(plainBytes(joinBytes(chunks.splice(0))));
+      const settle = (body?: Uint8Array) => {
+        budget.stopWaiting(this);
+        this.refuseBody = undefined;
+        pieces.length = 0;
+        resolve(body);
+      };
+      const finish = () => settle(plainBytes(joinBytes(pieces)));
       const refuse = (response: HttpResponse) => {
         incoming.off("data", take).off("end", finish);
-        chunks.length = 0;
-        this.hold(OVERHEAD_BYTES - this.heldBytes);
+        settle();
+        this.hold(-receivedBytes);
         this.sendEarly(response);
-        resolve(undefined);
       };
-      const take = (chunk: Buffer) => {
-        receivedBytes += chunk.length;
-        if (receivedBytes > MAX_REQUEST_BYTES) return refuse(tooLarge(`at least ${receivedBytes}`));
-        if (chunk.length > this.server.freeBytes) return refuse(overloaded());
-        this.hold(chunk.length);
-        chunks.push(chunk);
+      const take = (piece: Buffer) => {
+        const sizeBytes = receivedBytes + piece.length;
+        if (sizeBytes > MAX_REQUEST_BYTES) return refuse(tooLarge(`at least ${sizeBytes}`));
+        const hasRoom = budget.makeRoom(piece.length);
+        // Making room may have evicted this very request.
+        if (!this.refuseBody) return;
+        if (!hasRoom) return refuse(overloaded());
+        receivedBytes = sizeBytes;
+        this.hold(piece.length);
+        append(pieces, piece);
       };
+      this.refuseBody = refuse;
+      budget.startWaiting(this);
       incoming.on("data", take).on("end", finish);
       void this.closed.then(() => resolve(undefined));
     });
@@ -121,10 +161,11 @@ export class Exchange {
   private async respond(body: Uint8Array): Promise<void> {
     const { server, headers, controller } = this;
     const { method = "", url: target = "" } = this.incoming;
-    this.request = { method, target, headers, body, signal: controller.signal };
-    const response = await server.handler(this.request);
-    const overdraws = server.freeBytes <= 0 && totalBytes(response.body) > LARGE_ANSWER_BYTES;
-    this.send(overdraws && server.isRepeatable(this.request) ? overloaded() : response);
+    const request = (this.request = { method, target, headers, body, signal: controller.signal });
+    const response = await server.handler(request);
+    const overdraws = totalBytes(response.body) > LARGE_ANSWER_BYTES && !server.budget.makeRoom(1);
+    // Only an answer that can be asked for again may be dropped.
+    this.send(overdraws && (isSafe(request) || isLongPoll(request)) ? overloaded() : response);
   }
 
   private send(response: HttpResponse): void {
@@ -133,9 +174,7 @@ export class Exchange {
     outgoing.cork();
     this.write(response);
     outgoing.end();
-    if (outgoing.writableLength === 0) return;
-    const timer = setTimeout(() => outgoing.destroy(), this.server.slowClientMs);
-    void this.closed.then(() => clearTimeout(timer));
+    if (outgoing.writableLength > 0) this.awaitClient();
   }
 
   /**
@@ -145,6 +184,18 @@ export class Exchange {
   private sendEarly(response: HttpResponse): void {
     this.write(response);
     this.incoming.on("end", () => this.outgoing.end()).resume();
+    this.awaitClient();
+  }
+
+  private awaitClient(): void {
+    this.server.budget.startWaiting(this);
+    const timer = setTimeout(() => this.cutOff(), this.server.slowClientMs);
+    void this.closed.then(() => clearTimeout(timer));
+  }
+
+  private cutOff(): void {
+    this.incoming.socket.destroy();
+    this.hold(-this.heldBytes);
   }
 
   private write({ status, headers, body }: HttpResponse): void {
@@ -162,17 +213,18 @@ export class Exchange {
 
   private hold(bytes: number): void {
     this.heldBytes += bytes;
-    this.server.freeBytes -= bytes;
+    this.server.budget.freeBytes -= bytes;
   }
 }
 
-function tooLarge(size: string): HttpResponse {
-  return refusal(
-    "too_large",
-    `The request is ${size} bytes, and the limit is ${MAX_REQUEST_BYTES} (2 MiB). Split it, or compress it with gzip.`,
-  );
+function costOfHead({ url = "", rawHeaders }: IncomingMessage): number {
+  let bytes = OVERHEAD_BYTES + url.length;
+  for (const text of rawHeaders) bytes += text.length + HEADER_OVERHEAD_BYTES;
+  return bytes;
 }
 
-function overloaded(): HttpResponse {
-  return refusal("overloaded", "This server holds all the requests that it can. Try again soon.");
+function append(pieces: Uint8Array[], piece: Uint8Array): void {
+  const last = pieces.at(-1);
+  if (!last || last.length + piece.length > SMALL_PIECE_BYTES) pieces.push(piece);
+  else pieces[pieces.length - 1] = joinBytes([last, piece]);
 }

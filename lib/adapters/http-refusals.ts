@@ -1,30 +1,57 @@
 // What a server answers by itself, before any handler has seen the request.
-import { ERROR_KINDS, type ErrorBody, type ErrorCode } from "../protocol/errors.ts";
-import { encodeText } from "../runtime/bytes.ts";
+import { MAX_REQUEST_BYTES } from "../protocol/limits.ts";
+import { refusal, withHeaders } from "../protocol/responses.ts";
 import type { HttpHeaders, HttpResponse } from "../runtime/http.ts";
 import { isLoopback } from "./addresses.ts";
 
 /** Marks an answer from a server that did nothing with the request, so another may be tried. */
 export const UNTOUCHED_HEADER = "millrace-untouched";
 
-export function refusal(code: ErrorCode, message: string, headers?: HttpHeaders): HttpResponse {
-  const { status, retryable } = ERROR_KINDS[code];
-  const body: ErrorBody = { error: { code, message, retryable } };
-  return {
-    status,
-    headers: {
-      "content-type": "application/json",
-      "x-content-type-options": "nosniff",
-      ...(status === 429 || status === 503 ? { "retry-after": "1" } : {}),
-      ...headers,
-    },
-    body: [encodeText(`${JSON.stringify(body)}\n`)],
-  };
-}
-
 export function notServing(phase: "starting" | "stopping"): HttpResponse {
   const message = `This server is ${phase}. Try again.`;
-  return refusal("unavailable", message, { [UNTOUCHED_HEADER]: "true" });
+  return withHeaders(refusal("unavailable", message), { [UNTOUCHED_HEADER]: "true" });
+}
+
+export function tooLarge(size: string): HttpResponse {
+  return refusal(
+    "too_large",
+    `The request is ${size} bytes, and the limit is ${MAX_REQUEST_BYTES} (2 MiB). Split it, or compress it with gzip.`,
+  );
+}
+
+export function overloaded(): HttpResponse {
+  return refusal("overloaded", "This server holds all the requests that it can. Try again soon.");
+}
+
+export function tooSlow(): HttpResponse {
+  return refusal(
+    "overloaded",
+    "The request's body came slowly, and this server needed its room for others. Send it again, all at once.",
+  );
+}
+
+/** For a request that Node's parser gave up on, with the given code. */
+export function unreadable(
+  code: string | undefined,
+  limits: { headBytes: number; slowClientMs: number },
+): HttpResponse {
+  switch (code) {
+    case "HPE_HEADER_OVERFLOW":
+      return refusal(
+        "too_large",
+        `The URL and headers pass the limit of ${limits.headBytes} bytes. Send a long cursor in the body of POST /v1/topics/{topic}/read.`,
+      );
+    case "ERR_HTTP_REQUEST_TIMEOUT":
+      return refusal(
+        "unavailable",
+        `The request did not arrive whole within ${limits.slowClientMs} ms, and was dropped. Send it again.`,
+      );
+    default:
+      return refusal(
+        "invalid_request",
+        "The request is not valid HTTP/1.1. Check its method, its headers, and that its URL is percent-encoded.",
+      );
+  }
 }
 
 /**

@@ -7,8 +7,9 @@ import { sleep } from "../runtime/clock.ts";
 import { Emitter, waitUntil } from "../runtime/events.ts";
 import type { HttpHandler, HttpRequest, HttpResponse } from "../runtime/http.ts";
 import { isLoopback, listenOn } from "./addresses.ts";
+import { Budget } from "./http-budget.ts";
 import { Exchange, type ServerState } from "./http-exchange.ts";
-import { refusal } from "./http-refusals.ts";
+import { unreadable } from "./http-refusals.ts";
 import { nodeClock } from "./node-clock.ts";
 import { systemCode } from "./node-values.ts";
 
@@ -19,14 +20,14 @@ const MAX_CONNECTIONS = 16_384;
 const LINGER_MS = 100;
 
 const DEFAULT_LIMITS = {
-  /** The request line and the headers together. */
-  headBytes: 64 * KIB,
-  /** The bodies of all requests and responses under way. Beyond it, requests get 429. */
+  /** The request line and the headers together. Each connection can hold this much uncounted. */
+  headBytes: 16 * KIB,
+  /** All the requests and responses under way. Beyond it, requests get 429. */
   bufferedBytes: 64 * MIB,
   /** For a client to send a request, and again for it to take the response. */
   slowClientMs: 30_000,
-  /** Picks the requests that lose nothing if a large answer is replaced by a 429. */
-  isRepeatable: (() => false) as ServerState["isRepeatable"],
+  /** The same, while others need the room that the client takes up. */
+  slowClientWhenFullMs: 3000,
 };
 
 type Limits = typeof DEFAULT_LIMITS;
@@ -56,24 +57,39 @@ export async function serveHttp(
     handler,
     localOnly: isLoopback(address),
     slowClientMs: limits.slowClientMs,
-    isRepeatable: limits.isRepeatable,
-    freeBytes: limits.bufferedBytes,
+    budget: new Budget(limits.bufferedBytes, limits.slowClientWhenFullMs),
     closing: false,
   };
   const exchanges = new Set<Exchange>();
+  const exchangesOn = new WeakMap<Duplex, Set<Exchange>>();
   const finished = new Emitter();
   const serving =
     (expectsContinue: boolean) =>
     (incoming: http.IncomingMessage, outgoing: http.ServerResponse) => {
+      const { socket } = incoming;
+      // Node parses on to the end of what it has read.
+      if (socket.destroyed) return;
       const exchange = new Exchange(state, incoming, outgoing);
+      const neighbours = exchangesOn.get(socket) ?? new Set();
+      exchangesOn.set(socket, neighbours.add(exchange));
       exchanges.add(exchange);
       void exchange.serve(expectsContinue).then(() => {
         exchanges.delete(exchange);
+        neighbours.delete(exchange);
         finished.emit();
       });
     };
   const server = createServer(limits).on("request", serving(false));
-  server.on("checkContinue", serving(true));
+  server.on("checkContinue", serving(true)).on("checkExpectation", serving(false));
+  server.on("clientError", (error, socket) => {
+    // Each further piece of a broken request would be reported too.
+    socket.pause();
+    // A refusal that went first would pass for the answer to a request that was carried out.
+    const earlier = [...(exchangesOn.get(socket) ?? [])].filter(({ hasArrived }) => hasArrived);
+    void Promise.all(earlier.map(({ closed }) => closed)).then(() =>
+      hangUp(socket, unreadable(systemCode(error), limits)),
+    );
+  });
 
   async function close({ graceMs, endsEarly }: CloseOptions): Promise<void> {
     state.closing = true;
@@ -101,34 +117,11 @@ function createServer(limits: Limits): http.Server {
     connectionsCheckingInterval: Math.ceil(limits.slowClientMs / 4),
   });
   server.maxConnections = MAX_CONNECTIONS;
-  return server.on("clientError", (error, socket) => {
-    hangUp(socket, unreadable(systemCode(error), limits));
-  });
-}
-
-function unreadable(code: string | undefined, limits: Limits): HttpResponse {
-  switch (code) {
-    case "HPE_HEADER_OVERFLOW":
-      return refusal(
-        "too_large",
-        `The URL and headers pass the limit of ${limits.headBytes} bytes. Send a long cursor in the body of POST /v1/topics/{topic}/read.`,
-      );
-    case "ERR_HTTP_REQUEST_TIMEOUT":
-      return refusal(
-        "unavailable",
-        `The request did not arrive whole within ${limits.slowClientMs} ms, and was dropped. Send it again.`,
-      );
-    default:
-      return refusal(
-        "invalid_request",
-        "The request is not valid HTTP/1.1. Check its method, its headers, and that its URL is percent-encoded.",
-      );
-  }
+  return server;
 }
 
 /** Node gives no response object for a request that it could not parse. */
 function hangUp(socket: Duplex, { status, headers, body }: HttpResponse): void {
-  // Each further piece of a broken request is reported too.
   if (socket.writableEnded) return;
   if (!socket.writable) return void socket.destroy();
   const bytes = joinBytes(body);
@@ -137,5 +130,7 @@ function hangUp(socket: Duplex, { status, headers, body }: HttpResponse): void {
   socket.end(
     `HTTP/1.1 ${status} ${http.STATUS_CODES[status]}\r\n${lines.join("")}\r\n${decodeText(bytes)}`,
   );
+  // Closing with bytes unread would reset the connection, and the answer with it.
+  socket.resume();
   setTimeout(() => socket.destroy(), LINGER_MS).unref();
 }

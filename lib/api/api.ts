@@ -2,32 +2,41 @@ import { redactKeys } from "../metadata/key-text.ts";
 import { ERROR_KINDS, failure, isErrorCode } from "../protocol/errors.ts";
 import { MAX_NAME_LENGTH, MAX_REQUEST_BYTES } from "../protocol/limits.ts";
 import { quote } from "../protocol/names.ts";
-import { matchRoute, methodsAt, type RouteMatch } from "../protocol/routes.ts";
+import { splitTarget } from "../protocol/requests.ts";
+import { errorResponse, refusal, withHeaders } from "../protocol/responses.ts";
+import { matchRoute, methodsAt, type OperationName, type RouteMatch } from "../protocol/routes.ts";
 import { InvariantError, MillraceError, messageOf } from "../runtime/errors.ts";
 import type { HttpHandler, HttpRequest, HttpResponse } from "../runtime/http.ts";
 import type { Logger } from "../runtime/logger.ts";
+import type { Runtime } from "../runtime/runtime.ts";
 import { ACCESS_RULES, authorize } from "./access-rules.ts";
+import { authenticate, type Keys } from "./authentication.ts";
 import { checkBodySize } from "./body.ts";
 import { NOBODY } from "./caller.ts";
-import { type Gate, REQUEST_ID_HEADER } from "./gate.ts";
 import type { Operations } from "./operation.ts";
-import { errorResponse } from "./responses.ts";
-import { decodeParameters } from "./target.ts";
+import { REQUEST_ID_HEADER, requestIds } from "./request-ids.ts";
+import { decodeParameters, refuseQuery } from "./target.ts";
 
 /** What the log may say of a request. It never holds the URL or a header, where a key could be. */
 type Notes = Record<string, unknown>;
 
+/** Every other operation is refused a query, since nothing in it would be heeded. */
+const TAKES_QUERY = new Set<OperationName>(["read", "listTopics", "listGroups", "listKeys"]);
+
 /** Serves the given operations. It imports none itself, so a Lambda bundles only what it serves. */
 export function createApi(
-  logger: Logger,
+  runtime: Pick<Runtime, "clock" | "codecs" | "logger" | "random">,
   operations: Partial<Operations>,
-  gate: Gate,
+  keys: Keys,
 ): HttpHandler {
+  const { logger } = runtime;
+  const requestIdOf = requestIds(runtime.random);
+
   async function serve(request: HttpRequest, match: RouteMatch, query: string, notes: Notes) {
     const { method, headers, body, signal } = request;
     const { operation: name, path } = match.route;
     const rule = ACCESS_RULES[name];
-    const caller = rule.needs === "nothing" ? NOBODY : await gate.callerOf(headers);
+    const caller = rule.needs === "nothing" ? NOBODY : await authenticate(runtime, keys, headers);
     Object.assign(notes, { keyId: caller.keyId, keyName: caller.keyName });
     const parameters = decodeParameters(match.parameters);
     const note = (fields: Notes) => void Object.assign(notes, fields);
@@ -35,19 +44,23 @@ export function createApi(
     authorize(rule, caller, parameters);
     checkBody(method, body);
     const operation = operations[name];
-    if (operation) return operation({ parameters, query, headers, body, signal, caller, note });
-    throw failure("route_not_found", `${method} ${path} is not served here. Send it to a broker.`);
+    if (!operation) {
+      return refusal(
+        "route_not_found",
+        `${method} ${path} is not served here. Send it to a broker.`,
+      );
+    }
+    if (!TAKES_QUERY.has(name)) refuseQuery(query);
+    return operation({ parameters, query, headers, body, signal, caller, note, charge: undefined });
   }
 
   async function answer(request: HttpRequest, requestId: string): Promise<HttpResponse> {
     const { method, target } = request;
-    const mark = target.indexOf("?");
-    const path = mark < 0 ? target : target.slice(0, mark);
+    const { path, query } = splitTarget(target);
     const match = matchRoute(method, path);
     if (!match) return refuseRoute(method, path);
     const { operation } = match.route;
     const notes: Notes = { requestId, operation };
-    const query = mark < 0 ? "" : target.slice(mark + 1);
     const response = await serve(request, match, query, notes).catch((error: unknown) => {
       if (!isExpected(error)) reportFault(logger, notes, error);
       return errorResponse(error);
@@ -60,7 +73,7 @@ export function createApi(
   }
 
   return async (request) => {
-    const requestId = gate.requestIdOf(request.headers);
+    const requestId = requestIdOf(request.headers);
     const { status, headers, body } = await answer(request, requestId);
     return { status, headers: { [REQUEST_ID_HEADER]: requestId, ...headers }, body };
   };
@@ -86,11 +99,10 @@ function refuseRoute(method: string, path: string): HttpResponse {
   const allow = methodsAt(path).join(", ");
   if (allow === "") {
     const message = `There is no route ${quote(path)}. GET /v1/openapi.json lists the routes.`;
-    return errorResponse(failure("route_not_found", message));
+    return refusal("route_not_found", message);
   }
   const message = `${quote(path)} takes ${allow}, not ${quote(method)}.`;
-  const response = errorResponse(failure("method_not_allowed", message));
-  return { ...response, headers: { ...response.headers, allow } };
+  return withHeaders(refusal("method_not_allowed", message), { allow });
 }
 
 function isExpected(error: unknown): boolean {

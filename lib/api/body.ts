@@ -1,6 +1,9 @@
 import { failure } from "../protocol/errors.ts";
 import { quote } from "../protocol/names.ts";
+import { viewOf } from "../runtime/bytes.ts";
+import type { Codecs } from "../runtime/codecs.ts";
 import type { HttpHeaders } from "../runtime/http.ts";
+import type { ApiRequest } from "./operation.ts";
 
 export function checkBodySize(body: Uint8Array, limitBytes: number): void {
   if (body.length <= limitBytes) return;
@@ -10,8 +13,28 @@ export function checkBodySize(body: Uint8Array, limitBytes: number): void {
   );
 }
 
+/** The body, decompressed if need be. The request is charged for what that adds. */
+export async function unpackedBody(
+  codecs: Pick<Codecs, "gunzip">,
+  { headers, body, charge }: ApiRequest,
+  limitBytes: number,
+): Promise<Uint8Array> {
+  if (!isGzipped(headers)) return body;
+  // Charged first, so that an overloaded broker does not spend its time on what it must refuse.
+  const expectedBytes = Math.min(declaredUnpackedBytes(body), limitBytes);
+  charge?.(expectedBytes);
+  const unpacked = await codecs.gunzip(body, limitBytes);
+  charge?.(Math.max(0, unpacked.length - expectedBytes));
+  return unpacked;
+}
+
+/** A gzip stream ends with its size. That is only a hint, since streams can be joined or cut. */
+function declaredUnpackedBytes(gzip: Uint8Array): number {
+  return gzip.length < 4 ? 0 : viewOf(gzip).getUint32(gzip.length - 4, true);
+}
+
 /** Refuses any encoding but gzip. */
-export function isGzipped(headers: HttpHeaders): boolean {
+function isGzipped(headers: HttpHeaders): boolean {
   const encoding = headers["content-encoding"]?.trim().toLowerCase() ?? "";
   if (encoding === "" || encoding === "identity") return false;
   if (encoding === "gzip" || encoding === "x-gzip") return true;

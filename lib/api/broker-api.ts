@@ -4,11 +4,10 @@ import type { Produce } from "../produce/produce.ts";
 import { MIB } from "../protocol/limits.ts";
 import type { Reader } from "../reads/reader.ts";
 import type { Router } from "../routing/router.ts";
-import type { Codecs } from "../runtime/codecs.ts";
 import type { HttpHandler } from "../runtime/http.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Transactions } from "../transactions/transactions.ts";
-import { Allowance, type Charge } from "./allowance.ts";
+import { Allowance } from "./allowance.ts";
 import { createApi } from "./api.ts";
 import {
   type Cluster,
@@ -17,11 +16,10 @@ import {
   metricsOperation,
   throughputOperation,
 } from "./cluster-operations.ts";
-import { Gate } from "./gate.ts";
 import { groupOperations, type GroupsApi } from "./group-operations.ts";
 import { keyOperations } from "./key-operations.ts";
 import { openApiOperation } from "./openapi.ts";
-import type { ApiRequest, Operation, Operations } from "./operation.ts";
+import type { Operation, Operations } from "./operation.ts";
 import { produceOperation } from "./produce-operation.ts";
 import { readOperations } from "./read-operations.ts";
 import { topicOperations, type Topics } from "./topic-operations.ts";
@@ -58,17 +56,15 @@ export function createBrokerApi(parts: BrokerApiParts): HttpHandler {
   const writes = new Allowance("writes", CAPACITY.writes);
   const reads = new Allowance("reads", CAPACITY.reads);
   const others = new Allowance("requests", CAPACITY.others);
-  const writing =
-    (operationWith: (codecs: Codecs) => Operation): Operation =>
-    (request) =>
-      admit(writes, request, (charge) => operationWith(charging(codecs, charge))(request));
   const { poll, ...groupCalls } = groupOperations(codecs, parts.groups);
 
   const operations: Operations = {
     health: healthOperation(parts.isServing),
     openApi: openApiOperation(),
-    produce: writing((codecs) => produceOperation(codecs, produce)),
-    transact: writing((codecs) => transactOperation({ ...runtime, codecs }, router, transactions)),
+    ...limitedBy(writes, {
+      produce: produceOperation(codecs, produce),
+      transact: transactOperation(runtime, router, transactions),
+    }),
     ...limitedBy(reads, { ...readOperations(codecs, parts.reader), poll }),
     ...limitedBy(others, {
       ...topicOperations(codecs, parts.topics),
@@ -79,36 +75,19 @@ export function createBrokerApi(parts: BrokerApiParts): HttpHandler {
       throughput: throughputOperation(parts.metrics),
     }),
   };
-  const gate = new Gate(runtime, parts.requiresKeys ? keys : "open");
-  return createApi(runtime.logger, operations, gate);
+  return createApi(runtime, operations, parts.requiresKeys ? keys : "open");
 }
 
 function limitedBy<Name extends string>(allowance: Allowance, operations: Record<Name, Operation>) {
   const limited = { ...operations };
   for (const name in operations) {
-    limited[name] = (request) => admit(allowance, request, () => operations[name](request));
+    limited[name] = (request) => {
+      const { parameters, query, body } = request;
+      const subject = parameters.topic ?? parameters.group ?? "";
+      return allowance.run(subject, query.length + body.length, (charge) =>
+        operations[name]({ ...request, charge }),
+      );
+    };
   }
   return limited;
-}
-
-function admit<T>(
-  allowance: Allowance,
-  request: ApiRequest,
-  work: (charge: Charge) => Promise<T> | T,
-) {
-  const { parameters, query, body } = request;
-  const subject = parameters.topic ?? parameters.group ?? "";
-  return allowance.run(subject, query.length + body.length, work);
-}
-
-/** Only unpacking tells how much a compressed body holds. */
-function charging(codecs: Codecs, charge: Charge): Codecs {
-  return {
-    ...codecs,
-    async gunzip(bytes, limitBytes) {
-      const unpacked = await codecs.gunzip(bytes, limitBytes);
-      charge(unpacked.length);
-      return unpacked;
-    },
-  };
 }

@@ -7,12 +7,12 @@ import type {
 import { failure } from "../protocol/errors.ts";
 import { isValidName, quote } from "../protocol/names.ts";
 import { electionSchema, noFieldsSchema } from "../protocol/request-schemas.ts";
+import { headersFor, jsonResponse } from "../protocol/responses.ts";
 import { encodeText } from "../runtime/bytes.ts";
 import type { Codecs } from "../runtime/codecs.ts";
 import { bodyInput } from "./input.ts";
 import type { Operation, Operations } from "./operation.ts";
-import { headersFor, jsonResponse } from "./responses.ts";
-import { refuseQuery, topicOf } from "./target.ts";
+import { nameOf } from "./target.ts";
 
 export interface Cluster {
   status(): Promise<ClusterStatus>;
@@ -25,8 +25,7 @@ export interface Cluster {
 }
 
 export function healthOperation(isServing: () => boolean): Operation {
-  return (request) => {
-    refuseQuery(request);
+  return () => {
     if (isServing()) return jsonResponse(200, { status: "ok" });
     throw failure("unavailable", "This broker is starting or stopping. Try another, or again.");
   };
@@ -34,8 +33,7 @@ export function healthOperation(isServing: () => boolean): Operation {
 
 export function metricsOperation(metrics: { text(): Promise<string> }): Operation {
   const headers = headersFor("text/plain; version=0.0.4; charset=utf-8");
-  return async (request) => {
-    refuseQuery(request);
+  return async () => {
     return { status: 200, headers, body: [encodeText(await metrics.text())] };
   };
 }
@@ -43,21 +41,17 @@ export function metricsOperation(metrics: { text(): Promise<string> }): Operatio
 export function throughputOperation(metrics: {
   throughput: { survey(): Promise<Throughput> };
 }): Operation {
-  return async (request) => {
-    refuseQuery(request);
-    return jsonResponse(200, await metrics.throughput.survey());
-  };
+  return async () => jsonResponse(200, await metrics.throughput.survey());
 }
 
 export function clusterOperations(codecs: Codecs, cluster: Cluster) {
   return {
-    async cluster(request) {
-      refuseQuery(request);
+    async cluster() {
       return jsonResponse(200, await cluster.status());
     },
 
     async elect(request) {
-      const topic = topicOf(request);
+      const topic = nameOf(request, "topic");
       const { partition = "" } = request.parameters;
       if (!/^\d{1,9}$/.test(partition)) {
         throw failure(

@@ -1,9 +1,8 @@
 // Serves the console's files. They hold no secret, so no key is asked for.
-import { failure } from "../protocol/errors.ts";
 import { quote } from "../protocol/names.ts";
+import { headersFor, refusal } from "../protocol/responses.ts";
 import { CONSOLE_FILES_PATH } from "../protocol/routes.ts";
 import type { HttpRequest, HttpResponse } from "../runtime/http.ts";
-import { errorResponse, headersFor } from "./responses.ts";
 
 /**
  * Records are anyone's text, and the page holds an API key. So nothing runs or loads but these
@@ -49,9 +48,7 @@ export function serveConsoleFile(
   const path = target === "/" ? `${CONSOLE_FILES_PATH}index.html` : target;
   const file = files.find(({ name }) => path === CONSOLE_FILES_PATH + name);
   if (!file) {
-    return errorResponse(
-      failure("route_not_found", `The console has no file ${quote(path)}. It starts at "/".`),
-    );
+    return refusal("route_not_found", `The console has no file ${quote(path)}. It starts at "/".`);
   }
   const mediaType = MEDIA_TYPES[file.name.split(".").at(-1) ?? ""] ?? "text/plain; charset=utf-8";
   const etag = `W/"${file.digest}"`;

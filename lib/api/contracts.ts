@@ -6,10 +6,11 @@ import * as requests from "../protocol/request-schemas.ts";
 import * as responses from "../protocol/response-schemas.ts";
 import type { OperationName } from "../protocol/routes.ts";
 import { GROUP_CONTRACTS, GROUP_SCHEMAS } from "./group-contracts.ts";
+import type { InputSchema } from "./input.ts";
 
 export interface Contract {
   readonly summary: string;
-  readonly query?: z.ZodObject<Record<string, z.ZodType>>;
+  readonly query?: InputSchema;
   /** Optional ones, with what each does. */
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: z.ZodType;

@@ -4,13 +4,13 @@ import * as requests from "../protocol/group-schemas.ts";
 import type * as Wire from "../protocol/groups.ts";
 import { nameSchema, pageSchema } from "../protocol/request-schemas.ts";
 import {
+  count,
   deletionSchema,
   gapSchema,
   readPageSchema,
   topicPartitionSchema,
 } from "../protocol/response-schemas.ts";
 
-const count = z.int().min(0);
 const partitions = z.array(topicPartitionSchema);
 
 const standing = z.object({

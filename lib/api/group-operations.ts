@@ -4,33 +4,31 @@ import * as schemas from "../protocol/group-schemas.ts";
 import type { CommitResult, GroupList } from "../protocol/groups.ts";
 import { MIB } from "../protocol/limits.ts";
 import { toEpochMs } from "../protocol/request-schemas.ts";
+import { errorResponse, jsonResponse } from "../protocol/responses.ts";
 import type { Codecs } from "../runtime/codecs.ts";
 import { MillraceError } from "../runtime/errors.ts";
 import type { HttpResponse } from "../runtime/http.ts";
-import { bodyInput } from "./input.ts";
+import { bodyInput, type InputSchema } from "./input.ts";
 import { listPage } from "./list-page.ts";
 import { authorizeMember } from "./member-access.ts";
 import type { ApiRequest, Operation } from "./operation.ts";
 import { respondWithPage } from "./page-response.ts";
-import { errorResponse, jsonResponse } from "./responses.ts";
-import { nameOf, refuseQuery } from "./target.ts";
+import { nameOf } from "./target.ts";
 
 export type GroupsApi = Pick<Groups, "consumers" | "admin">;
-
-type Schema = z.ZodObject<Record<string, z.ZodType>>;
 
 /** A poll's answer needs more room than a read's for its lists of partitions. */
 const MAX_POLL_PAGE_BYTES = 3 * MIB;
 
 export function groupOperations(codecs: Codecs, groups: GroupsApi) {
-  async function callOf<S extends Schema>(request: ApiRequest, schema: S) {
+  async function callOf<S extends InputSchema>(request: ApiRequest, schema: S) {
     const group = nameOf(request, "group");
     const input = await bodyInput(codecs, request, schema);
     authorizeMember(codecs, request.caller, group, input);
     return { group, input };
   }
 
-  function post<S extends Schema>(
+  function post<S extends InputSchema>(
     schema: S,
     serve: (group: string, input: z.output<S>) => Promise<object>,
   ): Operation {
@@ -75,12 +73,10 @@ export function groupOperations(codecs: Codecs, groups: GroupsApi) {
     },
 
     async describeGroup(request) {
-      refuseQuery(request);
       return jsonResponse(200, await groups.admin.describe(nameOf(request, "group")));
     },
 
     async deleteGroup(request) {
-      refuseQuery(request);
       const name = nameOf(request, "group");
       await groups.admin.delete(name);
       return jsonResponse(200, { name, deleted: true });

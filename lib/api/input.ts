@@ -4,28 +4,22 @@ import { failure } from "../protocol/errors.ts";
 import { MAX_CONTROL_REQUEST_BYTES } from "../protocol/limits.ts";
 import { quote } from "../protocol/names.ts";
 import type { Codecs } from "../runtime/codecs.ts";
-import { messageOf } from "../runtime/errors.ts";
-import { checkBodySize, isGzipped } from "./body.ts";
+import { checkBodySize, unpackedBody } from "./body.ts";
 import type { ApiRequest } from "./operation.ts";
-import { parseQuery, refuseQuery } from "./target.ts";
+import { parseStrictJson } from "./strict-json.ts";
+import { parseQuery } from "./target.ts";
 
-type Schema = z.ZodObject<Record<string, z.ZodType>>;
-
-/** It drops a byte-order mark. */
-const strictDecoder = new TextDecoder("utf-8", { fatal: true });
+export type InputSchema = z.ZodObject<Record<string, z.ZodType>>;
 
 /** An empty body is an object with no fields. */
-export async function bodyInput<S extends Schema>(
+export async function bodyInput<S extends InputSchema>(
   codecs: Pick<Codecs, "gunzip">,
   request: ApiRequest,
   schema: S,
 ): Promise<z.output<S>> {
-  refuseQuery(request);
   checkBodySize(request.body, MAX_CONTROL_REQUEST_BYTES);
-  const bytes = isGzipped(request.headers)
-    ? await codecs.gunzip(request.body, MAX_CONTROL_REQUEST_BYTES)
-    : request.body;
-  const value = bytes.length === 0 ? {} : parseJson(bytes);
+  const bytes = await unpackedBody(codecs, request, MAX_CONTROL_REQUEST_BYTES);
+  const value = bytes.length === 0 ? {} : parseStrictJson(bytes);
   if (typeof value !== "object" || value === null || Array.isArray(value)) {
     throw failure("invalid_request", `The body must be a JSON object, not ${show(value)}.`);
   }
@@ -35,7 +29,7 @@ export async function bodyInput<S extends Schema>(
 /** Digits in any other parameter are a number. */
 const TEXT_PARAMETERS = ["after", "cursor"];
 
-export function queryInput<S extends Schema>({ query }: ApiRequest, schema: S): z.output<S> {
+export function queryInput<S extends InputSchema>({ query }: ApiRequest, schema: S): z.output<S> {
   const entries = [...parseQuery(query)].map(([name, text]): [string, unknown] => {
     const isNumber = /^-?\d+$/.test(text) && !TEXT_PARAMETERS.includes(name);
     return [name, isNumber ? Number(text) : text];
@@ -43,7 +37,7 @@ export function queryInput<S extends Schema>({ query }: ApiRequest, schema: S): 
   return check(schema, entries, "query parameter");
 }
 
-function check<S extends Schema>(schema: S, entries: [string, unknown][], kind: string) {
+function check<S extends InputSchema>(schema: S, entries: [string, unknown][], kind: string) {
   const fields: Record<string, unknown> = {};
   for (const [name, value] of entries) {
     const field = Object.hasOwn(schema.shape, name) ? schema.shape[name] : undefined;
@@ -67,36 +61,4 @@ function show(value: unknown): string {
   if (typeof value === "string") return quote(value);
   if (Array.isArray(value)) return "a list";
   return typeof value === "object" && value !== null ? "an object" : String(value);
-}
-
-function parseJson(bytes: Uint8Array): unknown {
-  let text: string;
-  let value: unknown;
-  try {
-    text = strictDecoder.decode(bytes);
-    value = JSON.parse(text);
-  } catch (error) {
-    throw failure("invalid_json", `The body is not JSON in UTF-8: ${messageOf(error)}`);
-  }
-  refuseRepeatedFields(text);
-  return value;
-}
-
-/** A string, with the colon after it if it is a name; or a brace. */
-const JSON_TOKEN = /("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]/g;
-
-/** `JSON.parse` keeps the last of two fields and says nothing. The text must be valid JSON. */
-function refuseRepeatedFields(text: string): void {
-  const objects: Set<string>[] = [];
-  for (const [token, string = "", colon] of text.matchAll(JSON_TOKEN)) {
-    if (token === "{") objects.push(new Set());
-    else if (token === "}") objects.pop();
-    else if (colon) {
-      const name = JSON.parse(string) as string;
-      if (objects.at(-1)?.has(name)) {
-        throw failure("invalid_request", `The field ${quote(name)} is repeated. Send it once.`);
-      }
-      objects.at(-1)?.add(name);
-    }
-  }
 }

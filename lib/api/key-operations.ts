@@ -10,12 +10,11 @@ import {
   MAX_KEYS,
 } from "../protocol/keys.ts";
 import { toEpochMs } from "../protocol/request-schemas.ts";
+import { jsonResponse } from "../protocol/responses.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { bodyInput } from "./input.ts";
 import { listPage } from "./list-page.ts";
 import type { Operations } from "./operation.ts";
-import { jsonResponse } from "./responses.ts";
-import { refuseQuery } from "./target.ts";
 
 export function keyOperations(
   { clock, codecs, random }: Pick<Runtime, "clock" | "codecs" | "random">,
@@ -25,7 +24,6 @@ export function keyOperations(
 
   return {
     describeCaller(request) {
-      refuseQuery(request);
       const { keyId, keyName, grants } = request.caller;
       const caller: CallerDescription = { id: keyId || null, name: keyName || null, grants };
       return jsonResponse(200, caller);
@@ -55,7 +53,6 @@ export function keyOperations(
     },
 
     async revokeKey(request) {
-      refuseQuery(request);
       const { id = "" } = request.parameters;
       // What was sent is not repeated, since it may be a whole key.
       if (!isKeyId(id) || !(await store.revoke(id))) {

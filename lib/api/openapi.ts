@@ -2,13 +2,12 @@ import { z } from "zod";
 import { BATCHES_MEDIA_TYPE } from "../protocol/envelope.ts";
 import { nameSchema, readSchema } from "../protocol/request-schemas.ts";
 import { errorSchema } from "../protocol/response-schemas.ts";
+import { jsonResponse } from "../protocol/responses.ts";
 import { type KnownRoute, ROUTES } from "../protocol/routes.ts";
 import type { HttpResponse } from "../runtime/http.ts";
 import { ACCESS_RULES } from "./access-rules.ts";
 import { type Contract, CONTRACTS, NAMED_SCHEMAS } from "./contracts.ts";
 import type { Operation } from "./operation.ts";
-import { jsonResponse } from "./responses.ts";
-import { refuseQuery } from "./target.ts";
 
 /** As input, a field with a default is optional, and an answer may gain fields. */
 const AS_INPUT = { io: "input" } as const;
@@ -22,10 +21,7 @@ const FAILURE = {
 
 export function openApiOperation(): Operation {
   let response: HttpResponse | undefined;
-  return (request) => {
-    refuseQuery(request);
-    return (response ??= jsonResponse(200, openApiDocument()));
-  };
+  return () => (response ??= jsonResponse(200, openApiDocument()));
 }
 
 function openApiDocument() {

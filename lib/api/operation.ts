@@ -1,5 +1,6 @@
 import type { OperationName } from "../protocol/routes.ts";
 import type { HttpHeaders, HttpResponse } from "../runtime/http.ts";
+import type { Charge } from "./allowance.ts";
 import type { Caller } from "./caller.ts";
 
 /** A request that has found its route. */
@@ -17,6 +18,8 @@ export interface ApiRequest {
   readonly caller: Caller;
   /** Adds to what the log says of an admin change. */
   readonly note: (fields: Record<string, unknown>) => void;
+  /** Adds to the bytes that the request holds, where those are bounded. */
+  readonly charge: Charge | undefined;
 }
 
 /** Throws a `MillraceError` to refuse. */

@@ -1,6 +1,7 @@
 import { BATCHES_MEDIA_TYPE, encodeReadEnvelope, type Run } from "../protocol/envelope.ts";
 import { KIB, MAX_RESPONSE_BYTES } from "../protocol/limits.ts";
 import type { ReadProgress } from "../protocol/reads.ts";
+import { headersFor, JSON_HEADERS } from "../protocol/responses.ts";
 import { BatchPage, JsonPage, type Page, type Taken } from "../reads/pages.ts";
 import { encodeText } from "../runtime/bytes.ts";
 import type { Codecs } from "../runtime/codecs.ts";
@@ -8,7 +9,6 @@ import type { HttpResponse } from "../runtime/http.ts";
 import { namesMediaType } from "./body.ts";
 import type { Caller } from "./caller.ts";
 import type { ApiRequest } from "./operation.ts";
-import { headersFor, JSON_HEADERS } from "./responses.ts";
 
 /** The rest of a response is kept for its cursor and gaps. */
 const MAX_PAGE_BYTES = MAX_RESPONSE_BYTES - 256 * KIB;

@@ -6,7 +6,7 @@ import type { Codecs } from "../runtime/codecs.ts";
 import { bodyInput, queryInput } from "./input.ts";
 import type { ApiRequest, Operations } from "./operation.ts";
 import { respondWithPage } from "./page-response.ts";
-import { topicOf } from "./target.ts";
+import { nameOf } from "./target.ts";
 
 type ReadInput = z.output<typeof readSchema>;
 
@@ -14,7 +14,7 @@ export function readOperations(codecs: Codecs, reader: Pick<Reader, "read">) {
   function serve(request: ApiRequest, input: ReadInput) {
     const { partition, until, waitMs, maxRecords, maxBytes, onGap } = input;
     const read: Read = {
-      topic: topicOf(request),
+      topic: nameOf(request, "topic"),
       start: startOf(input),
       untilEnd: until === "end",
       committedOnly: input.isolation === "committed",

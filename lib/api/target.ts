@@ -15,10 +15,6 @@ export function nameOf({ parameters }: ApiRequest, kind: "topic" | "group"): str
   throw failure("invalid_request", `A ${kind}'s name has ${NAME_RULE}. ${quote(name)} is not one.`);
 }
 
-export function topicOf(request: ApiRequest): string {
-  return nameOf(request, "topic");
-}
-
 /** A "+" stays itself: no parameter holds a space, and a time zone is often sent unescaped. */
 export function parseQuery(query: string): Map<string, string> {
   const parameters = new Map<string, string>();
@@ -37,7 +33,7 @@ export function parseQuery(query: string): Map<string, string> {
   return parameters;
 }
 
-export function refuseQuery({ query }: ApiRequest): void {
+export function refuseQuery(query: string): void {
   if (query === "") return;
   const [name] = parseQuery(query).keys();
   if (name === undefined) return;

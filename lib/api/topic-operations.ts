@@ -1,4 +1,5 @@
 import { newTopicSchema, topicPatchSchema } from "../protocol/request-schemas.ts";
+import { jsonResponse } from "../protocol/responses.ts";
 import { withDefaults } from "../protocol/topic-defaults.ts";
 import type {
   Topic,
@@ -11,8 +12,7 @@ import type { Codecs } from "../runtime/codecs.ts";
 import { bodyInput } from "./input.ts";
 import { listPage } from "./list-page.ts";
 import type { Operations } from "./operation.ts";
-import { jsonResponse } from "./responses.ts";
-import { refuseQuery, topicOf } from "./target.ts";
+import { nameOf } from "./target.ts";
 
 export interface Topics {
   create(name: string, settings: TopicSettings): Promise<{ topic: Topic; created: boolean }>;
@@ -41,8 +41,7 @@ export function topicOperations(codecs: Codecs, topics: Topics) {
     },
 
     async describeTopic(request) {
-      refuseQuery(request);
-      const topic = await topics.describe(topicOf(request));
+      const topic = await topics.describe(nameOf(request, "topic"));
       if (request.caller.may("consume", "topic", topic.name)) return jsonResponse(200, topic);
       // A key is part of a record, which a caller that may only produce must not see.
       const status = topic.status.map((partition) => ({ ...partition, hotKeys: [] }));
@@ -50,15 +49,14 @@ export function topicOperations(codecs: Codecs, topics: Topics) {
     },
 
     async updateTopic(request) {
-      const name = topicOf(request);
+      const name = nameOf(request, "topic");
       const patch = await bodyInput(codecs, request, topicPatchSchema);
       request.note({ patch });
       return jsonResponse(200, await topics.update(name, patch));
     },
 
     async deleteTopic(request) {
-      refuseQuery(request);
-      const name = topicOf(request);
+      const name = nameOf(request, "topic");
       await topics.delete(name);
       return jsonResponse(200, { name, deleted: true });
     },

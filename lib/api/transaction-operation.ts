@@ -1,12 +1,14 @@
 import { type Authorize, planTransaction } from "../produce/transaction-plan.ts";
 import { failure } from "../protocol/errors.ts";
+import { MAX_DECOMPRESSED_BYTES } from "../protocol/limits.ts";
+import { jsonResponse } from "../protocol/responses.ts";
 import type { Router } from "../routing/router.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Transactions } from "../transactions/transactions.ts";
+import { unpackedBody } from "./body.ts";
+import { idempotencyKeyOf } from "./idempotency-key.ts";
 import { authorizeMember } from "./member-access.ts";
 import type { Operation } from "./operation.ts";
-import { idempotencyKeyOf, recordsBodyOf } from "./produce-operation.ts";
-import { jsonResponse } from "./responses.ts";
 
 export function transactOperation(
   runtime: Pick<Runtime, "clock" | "random" | "codecs">,
@@ -20,7 +22,7 @@ export function transactOperation(
       if (consumed) authorizeMember(runtime.codecs, caller, consumed.group, consumed);
     };
     const key = idempotencyKeyOf(headers);
-    const body = await recordsBodyOf(runtime.codecs, request);
+    const body = await unpackedBody(runtime.codecs, request, MAX_DECOMPRESSED_BYTES);
     const plan = await planTransaction(runtime, router, body, authorize);
     // Whoever sends the header expects a repeat to be safe, which is what an id is for.
     const { id = key } = plan;

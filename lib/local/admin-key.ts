@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import { type KeyRuntime, KeyStore } from "../metadata/key-store.ts";
 import { idOfKey, mintKey } from "../metadata/key-text.ts";
-import { replacePrivateFile } from "./cluster-file.ts";
+import { replacePrivateFile } from "./private-file.ts";
 
 const TERMS = { name: "admin", grants: [{ action: "cluster" as const }] };
 

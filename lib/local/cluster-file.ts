@@ -1,6 +1,7 @@
 import fs from "node:fs";
 import { join } from "node:path";
 import { checkFormat } from "../runtime/errors.ts";
+import { replacePrivateFile } from "./private-file.ts";
 
 const FORMAT = 1;
 
@@ -37,12 +38,6 @@ export interface ClusterFile {
 export function writeClusterFile(dataDir: string, cluster: ClusterFile): void {
   const text = `${JSON.stringify({ format: FORMAT, ...cluster }, null, 2)}\n`;
   replacePrivateFile(join(dataDir, "cluster.json"), text);
-}
-
-/** Only its owner can read it, and sees the old file or the new, never part of one. */
-export function replacePrivateFile(path: string, text: string): void {
-  fs.writeFileSync(`${path}.new`, text, { mode: 0o600 });
-  fs.renameSync(`${path}.new`, path);
 }
 
 /** `undefined` if it is missing or damaged: nothing in it is needed to start again. */

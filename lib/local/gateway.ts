@@ -2,11 +2,11 @@ import { notServing } from "../adapters/http-refusals.ts";
 import { nodeClock } from "../adapters/node-clock.ts";
 import { serveHttp } from "../adapters/node-http-server.ts";
 import { createHttpTransport } from "../adapters/node-http-transport.ts";
+import { isLongPoll, routeOf } from "../protocol/requests.ts";
 import type { HttpHandler } from "../runtime/http.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { type LambdaHandler, LambdaPool } from "./lambda-pool.ts";
 import { LoadBalancer } from "./load-balancer.ts";
-import { isLongPoll, routeOf } from "./requests.ts";
 import type { Targets } from "./supervised.ts";
 
 /** API Gateway's limit on the request line and headers. */
@@ -50,7 +50,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     if (!open) return Promise.resolve(notServing("starting"));
     return integrations[routeOf(request)?.target ?? "brokers"].handle(request);
   };
-  const limits = { headBytes: HEAD_LIMIT_BYTES, isRepeatable: isLongPoll };
+  const limits = { headBytes: HEAD_LIMIT_BYTES };
   const front = await serveHttp(options.address, handle, limits).catch(async (error: unknown) => {
     await internal.close({ graceMs: 0 });
     throw error;

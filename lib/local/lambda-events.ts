@@ -2,9 +2,9 @@
 import { isUtf8 } from "node:buffer";
 import { randomUUID } from "node:crypto";
 import type { APIGatewayProxyEventV2, APIGatewayProxyStructuredResultV2 } from "aws-lambda";
+import { splitTarget } from "../protocol/requests.ts";
 import { matchGatewayRoute } from "../protocol/routes.ts";
 import type { HttpRequest, HttpResponse } from "../runtime/http.ts";
-import { splitTarget } from "./requests.ts";
 
 const TEXT_MEDIA_TYPE = /^(text\/|application\/(json|xml|javascript)\b)/i;
 

@@ -3,15 +3,15 @@ import type {
   APIGatewayProxyStructuredResultV2,
   Context,
 } from "aws-lambda";
-import { refusal } from "../adapters/http-refusals.ts";
 import { MIB } from "../protocol/limits.ts";
+import { refusal } from "../protocol/responses.ts";
 import { type Clock, Deadline, within } from "../runtime/clock.ts";
 import type { HttpRequest, HttpResponse } from "../runtime/http.ts";
 import type { Logger } from "../runtime/logger.ts";
 import { Semaphore } from "../runtime/semaphore.ts";
+import { INTEGRATION_LIMIT_MS, outcomeUnknown } from "./integration.ts";
 import { contextOf } from "./lambda-context.ts";
 import { eventOf, responseOf } from "./lambda-events.ts";
-import { INTEGRATION_LIMIT_MS, outcomeUnknown } from "./requests.ts";
 
 /** Lambda's limit on an event and on a result, each as JSON. */
 const PAYLOAD_LIMIT_BYTES = 6 * MIB;

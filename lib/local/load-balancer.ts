@@ -1,19 +1,16 @@
-import { UNTOUCHED_HEADER, refusal } from "../adapters/http-refusals.ts";
+import { UNTOUCHED_HEADER } from "../adapters/http-refusals.ts";
+import { forNextHop } from "../api/hops.ts";
+import { isSafe } from "../protocol/requests.ts";
+import { refusal } from "../protocol/responses.ts";
 import { type Clock, Deadline, sleep } from "../runtime/clock.ts";
 import { lowestBy } from "../runtime/collections.ts";
 import { expectFailure } from "../runtime/errors.ts";
 import { Emitter } from "../runtime/events.ts";
-import type { HttpHeaders, HttpRequest, HttpResponse, HttpTransport } from "../runtime/http.ts";
+import type { HttpRequest, HttpResponse, HttpTransport } from "../runtime/http.ts";
 import { isHealthy } from "./health.ts";
-import { INTEGRATION_LIMIT_MS, isSafe, outcomeUnknown } from "./requests.ts";
+import { INTEGRATION_LIMIT_MS, outcomeUnknown } from "./integration.ts";
 
 const PROBE_INTERVAL_MS = 500;
-
-/** These describe one connection or one message's framing, and are not passed along. */
-const HOP_HEADERS = new Set([
-  ...["connection", "keep-alive", "proxy-connection", "upgrade", "http2-settings", "te", "trailer"],
-  ...["host", "expect", "content-length", "transfer-encoding", "date"],
-]);
 
 interface Target {
   readonly url: string;
@@ -56,7 +53,7 @@ export class LoadBalancer {
       try {
         const response = await this.forward(target, request, tried, deadline);
         if (response.headers[UNTOUCHED_HEADER]) continue;
-        return { ...response, headers: endToEnd(response.headers) };
+        return forNextHop(response);
       } catch (error) {
         expectFailure(error);
         if (error.code === "invalid_request") return refusal(error.code, error.message);
@@ -88,8 +85,10 @@ export class LoadBalancer {
     });
     request.signal?.addEventListener("abort", giveUp);
     try {
-      const headers = endToEnd(request.headers);
-      return await this.transport(target.url, { ...request, headers, signal: controller.signal });
+      return await this.transport(target.url, {
+        ...forNextHop(request),
+        signal: controller.signal,
+      });
     } finally {
       cancelTimer();
       stopWatching();
@@ -104,9 +103,4 @@ export class LoadBalancer {
       await sleep(this.clock, PROBE_INTERVAL_MS);
     }
   }
-}
-
-function endToEnd(headers: HttpHeaders): HttpHeaders {
-  const passed = Object.entries(headers).filter(([name]) => !HOP_HEADERS.has(name));
-  return Object.fromEntries(passed);
 }

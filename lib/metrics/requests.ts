@@ -1,3 +1,4 @@
+import { splitTarget } from "../protocol/requests.ts";
 import { matchRoute, type OperationName } from "../protocol/routes.ts";
 import { totalBytes } from "../runtime/bytes.ts";
 import type { Clock } from "../runtime/clock.ts";
@@ -27,7 +28,7 @@ export class Requests {
     return async (request) => {
       const startMs = this.clock.monotonicMs();
       const response = await handle(request);
-      const route = matchRoute(request.method, request.target.split("?", 1)[0] ?? "")?.route;
+      const route = matchRoute(request.method, splitTarget(request.target).path)?.route;
       this.add(route?.operation ?? "unknown", response.status, this.clock.monotonicMs() - startMs);
       if (response.status === 200 && READS.includes(route?.operation)) {
         this.throughput.count("readBytes", totalBytes(response.body));

@@ -10,7 +10,7 @@ import { cleanUpAfterEach } from "../runtime/fixtures.ts";
 
 const cleanUp = cleanUpAfterEach();
 
-/** It echoes. `/wait` answers once released or aborted, and `/large` with 32 MiB. */
+/** It echoes. A target with `/wait` answers once released or aborted, and `/large` with 32 MiB. */
 async function start(limits = {}) {
   const seen = [];
   const release = deferred();
@@ -120,6 +120,29 @@ describe("bad callers", () => {
     await client.hears(/200 OK.*hi$/s);
   });
 
+  test("garbage after a request is refused only once that request has its answer", async () => {
+    const { connect, seen, release } = await start();
+    const client = connect();
+    client.write(`${head("POST /wait", HOST, "Content-Length: 2")}hi and more\r\n\r\n`);
+    await waitFor("the request", () => seen.length === 1);
+    release();
+    expect(await client.hears(/invalid_request/)).toMatch(/^HTTP\/1.1 200.*hiHTTP\/1.1 400/s);
+  });
+
+  test("an expectation that HTTP does not define is passed over", async () => {
+    const client = (await start()).connect();
+    client.write(`${head("POST /", HOST, "Expect: magic", "Content-Length: 2")}hi`);
+    await client.hears(/200 OK.*hi$/s);
+  });
+
+  test("a body in pieces of one byte arrives whole", async () => {
+    const client = (await start()).connect();
+    const text = "0123456789".repeat(200);
+    const pieces = Array.from(text, (digit) => `1\r\n${digit}\r\n`).join("");
+    client.write(`${head("POST /", HOST, "Transfer-Encoding: chunked")}${pieces}0\r\n\r\n`);
+    await client.hears(new RegExp(`\r\n${text}$`));
+  });
+
   test("a request that never arrives whole is dropped", async () => {
     const { connect, seen } = await start({ slowClientMs: 200 });
     const client = connect();
@@ -129,7 +152,7 @@ describe("bad callers", () => {
   });
 });
 
-describe("the allowance for bodies", () => {
+describe("the budget", () => {
   const isServed = async (post) => (await post("/", "x".repeat(60 * KIB))).status === 200;
 
   test("when it is used up requests get 429, until some finish", async () => {
@@ -156,8 +179,7 @@ describe("the allowance for bodies", () => {
   });
 
   test("once answers have used it up, a large one that can be asked for again is a 429", async () => {
-    const isRepeatable = ({ method }) => method === "GET";
-    const { seen, connect, release } = await start({ bufferedBytes: MIB, isRepeatable });
+    const { seen, connect, release } = await start({ bufferedBytes: MIB });
     const answers = [];
     for (const method of ["GET", "GET", "POST"]) {
       const client = connect();
@@ -167,6 +189,46 @@ describe("the allowance for bodies", () => {
     }
     release();
     expect(await Promise.all(answers)).toEqual(["200", "429", "200"]);
+  });
+
+  test("headers count against it", async () => {
+    const { seen, connect } = await start({ bufferedBytes: 30 * KIB });
+    const [first, second] = [connect(), connect()];
+    const request = head("GET /wait", HOST, `Padding: ${"x".repeat(15 * KIB)}`);
+    first.write(request);
+    await waitFor("the first request", () => seen.length === 1);
+    second.write(request);
+    await second.hears(/^HTTP\/1.1 429/);
+  });
+
+  test("a full server passes its health check", async () => {
+    const { server } = await start({ bufferedBytes: 0 });
+    const statusOf = async (path) => (await fetch(server.url + path)).status;
+    expect([await statusOf("/v1/health"), await statusOf("/v1/topics")]).toEqual([200, 429]);
+  });
+
+  test("a sender that stalls gets a 429 once another needs its room", async () => {
+    const { post, connect } = await start({ bufferedBytes: 100 * KIB, slowClientWhenFullMs: 50 });
+    const stalled = connect();
+    let heard = "";
+    stalled.on("data", (chunk) => (heard += chunk));
+    stalled.write(head("POST /", HOST, `Content-Length: ${90 * KIB}`) + "x".repeat(89 * KIB));
+    await waitFor("its eviction", async () => (await isServed(post)) && heard, 10_000);
+    await stalled.hears(/^HTTP\/1.1 429.*came slowly/s);
+  });
+
+  test("a reader that stalls is cut off once another needs its room", async () => {
+    const { post, seen, connect } = await start({ bufferedBytes: MIB, slowClientWhenFullMs: 50 });
+    connect().pause().write(head("GET /large", HOST));
+    await waitFor("the request", () => seen.length === 1);
+    await waitFor("room", () => isServed(post), 10_000);
+  });
+
+  test("callers that pipeline far past it are cut off", async () => {
+    const { connect } = await start({ bufferedBytes: 100 * KIB });
+    const clients = [connect(), connect(), connect()];
+    for (const client of clients) client.write(head("GET /wait", HOST).repeat(1000));
+    await waitFor("a connection to close", () => clients.some(({ closed }) => closed), 10_000);
   });
 
   test("a caller that never takes its answer is cut off", async () => {

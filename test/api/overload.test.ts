@@ -2,7 +2,7 @@ import { gzipSync } from "node:zlib";
 import { nodeRandom } from "../../lib/adapters/node-random.ts";
 import { CAPACITY, createBrokerApi } from "../../lib/api/broker-api.ts";
 import { failure } from "../../lib/protocol/errors.ts";
-import { MIB } from "../../lib/protocol/limits.ts";
+import { KIB, MIB } from "../../lib/protocol/limits.ts";
 import { decodeText, joinBytes, NO_BYTES } from "../../lib/runtime/bytes.ts";
 import { range } from "../../lib/runtime/collections.ts";
 import { deferred } from "../../lib/runtime/tasks.ts";
@@ -61,6 +61,19 @@ test("a compressed write counts at its unpacked size", async () => {
   await answers[7];
   gate.resolve();
   expect(await statusesOf(answers)).toEqual({ 200: 4, 429: 4 });
+});
+
+test("so does one whose last stream declares less, and a compressed read", async () => {
+  const { gate, send, write } = stalledBroker();
+  const headers = { "content-encoding": "gzip" };
+  const joined = Buffer.concat([gzipSync(new Uint8Array(7 * MIB)), gzipSync("")]);
+  const writes = range(8).map(() => write("orders", joined, headers));
+  const padded = gzipSync("{}".padEnd(250 * KIB));
+  const reads = range(30).map(() => send("POST", "/v1/topics/orders/read", padded, headers));
+  await Promise.all([writes[7], reads[29]]);
+  gate.resolve();
+  expect(await statusesOf(writes)).toEqual({ 200: 4, 429: 4 });
+  expect(await statusesOf(reads)).toEqual({ 200: 24, 429: 6 });
 });
 
 test("a stuck topic leaves room for the others", async () => {

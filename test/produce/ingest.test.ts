@@ -1,6 +1,6 @@
 import { requestFromEvent, resultFromResponse } from "../../lib/adapters/api-gateway.ts";
-import { jsonResponse } from "../../lib/api/responses.ts";
 import { eventOf, responseOf } from "../../lib/local/lambda-events.ts";
+import { jsonResponse } from "../../lib/protocol/responses.ts";
 import { encodeText, joinBytes } from "../../lib/runtime/bytes.ts";
 import { simulate } from "../sim/world.ts";
 

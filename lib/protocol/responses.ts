@@ -1,7 +1,7 @@
-import { ERROR_KINDS, type ErrorBody, type ErrorCode, isErrorCode } from "../protocol/errors.ts";
 import { encodeText } from "../runtime/bytes.ts";
 import { MillraceError } from "../runtime/errors.ts";
 import type { HttpHeaders, HttpResponse } from "../runtime/http.ts";
+import { ERROR_KINDS, type ErrorBody, type ErrorCode, isErrorCode } from "./errors.ts";
 
 /** Users' text is in these bodies, so no browser may guess that one is a page. */
 export function headersFor(mediaType: string): HttpHeaders {
@@ -21,12 +21,18 @@ const HEADERS_BY_STATUS: Record<number, HttpHeaders> = {
 };
 
 export function jsonResponse(status: number, value: unknown): HttpResponse {
-  return jsonTextResponse(status, JSON.stringify(value));
+  const headers = HEADERS_BY_STATUS[status] ?? JSON_HEADERS;
+  return { status, headers, body: [encodeText(`${JSON.stringify(value)}\n`)] };
 }
 
-export function jsonTextResponse(status: number, json: string): HttpResponse {
-  const headers = HEADERS_BY_STATUS[status] ?? JSON_HEADERS;
-  return { status, headers, body: [encodeText(`${json}\n`)] };
+/** `beside` stands next to the error in the body. */
+export function refusal(code: ErrorCode, message: string, beside: object = {}): HttpResponse {
+  const { status, retryable } = ERROR_KINDS[code];
+  return jsonResponse(status, { error: { code, message, retryable }, ...beside });
+}
+
+export function withHeaders(response: HttpResponse, headers: HttpHeaders): HttpResponse {
+  return { ...response, headers: { ...response.headers, ...headers } };
 }
 
 /** Codes that processes use among themselves, by what they mean to a caller. */
@@ -38,7 +44,7 @@ const PUBLIC_CODES = new Map<string, ErrorCode>([
   ["connection_failed", "leader_unavailable"],
 ]);
 
-export function publicCode({ code, retryable }: MillraceError): ErrorCode {
+function publicCode({ code, retryable }: MillraceError): ErrorCode {
   if (isErrorCode(code)) return code;
   return PUBLIC_CODES.get(code) ?? (retryable ? "unavailable" : "internal_error");
 }
@@ -47,11 +53,10 @@ export function publicCode({ code, retryable }: MillraceError): ErrorCode {
 export function errorResponse(error: unknown, beside: Omit<ErrorBody, "error"> = {}): HttpResponse {
   const known = error instanceof MillraceError ? error : undefined;
   const code = known ? publicCode(known) : "internal_error";
-  const { status, retryable } = ERROR_KINDS[code];
   const message =
     known && code !== "internal_error"
       ? known.message
       : "Millrace failed unexpectedly, and the server's log says how. Try again.";
   const gaps = code === "gap" ? known?.details.gaps : undefined;
-  return jsonResponse(status, { error: { code, message, retryable }, gaps, ...beside });
+  return refusal(code, message, { gaps, ...beside });
 }
