@@ -17,6 +17,7 @@ export default defineConfig(
       "@typescript-eslint/no-unused-vars": ["error", { ignoreUsingDeclarations: true }],
     },
   },
+  { files: ["**/*.cjs"], rules: { "@typescript-eslint/no-require-imports": "off" } },
   {
     files: ["bin/**/*.ts", "infra/**/*.ts", "lib/**/*.{ts,tsx}", "lambdas/**/*.ts"],
     extends: [typescript.configs.recommendedTypeChecked],

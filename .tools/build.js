@@ -2,7 +2,8 @@
 import fs from "node:fs";
 import path from "node:path";
 import { build } from "esbuild";
-import { BUILD_STAMP, ROOT, replaceFile, sourcesDigest } from "./stamps.js";
+import { noticesFor } from "./notices.js";
+import { BUILD_STAMP, IS_PACKING, ROOT, replaceFile, sourcesDigest } from "./stamps.js";
 
 const common = {
   absWorkingDir: ROOT,
@@ -12,6 +13,7 @@ const common = {
   platform: "node",
   target: "node20",
   write: false,
+  metafile: true,
   logLevel: "warning",
 };
 
@@ -23,6 +25,35 @@ const selfContained = {
   },
 };
 
+const manifest = JSON.parse(fs.readFileSync(path.join(ROOT, "package.json"), "utf8"));
+/** What a user has installed beside Millrace. Any other package goes into the bundle. */
+const external = Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies });
+
+/** For loaders that cannot require an ES module, such as Jest's. Node itself never takes these. */
+const commonJs = {
+  format: "cjs",
+  outExtension: { ".js": ".cjs" },
+  external,
+  define: { "import.meta.url": "__moduleUrl" },
+  banner: {
+    js: '"use strict";\nconst __moduleUrl = require("node:url").pathToFileURL(__filename).href;',
+  },
+};
+
+/** CommonJS has no chunks, so these modules are files of their own, to keep one copy of each class. */
+const sharedModules = { node: "lib/exports/node.ts", errors: "lib/runtime/errors.ts" };
+const requireSharedModules = {
+  name: "require-shared-modules",
+  setup({ onResolve }) {
+    for (const [name, source] of Object.entries(sharedModules)) {
+      onResolve({ filter: new RegExp(`/${path.basename(source)}$`) }, (request) => {
+        const isShared = path.join(request.resolveDir, request.path) === path.join(ROOT, source);
+        if (isShared && request.importer) return { path: `./${name}.cjs`, external: true };
+      });
+    }
+  },
+};
+
 const bundles = [
   {
     ...selfContained,
@@ -31,6 +62,7 @@ const bundles = [
       gate: "bin/gate.ts",
       gateway: "bin/gateway.ts",
       maintenance: "bin/maintenance.ts",
+      provision: "bin/provision.ts",
       table: "bin/table.ts",
     },
   },
@@ -49,15 +81,20 @@ const bundles = [
     // own code. They stay in dist/ itself, where the local cluster looks for the programs above.
     entryPoints: {
       millrace: "bin/millrace.ts",
-      provision: "bin/provision.ts",
       node: "lib/exports/node.ts",
       testing: "lib/exports/testing.ts",
     },
-    packages: "external",
+    external,
     splitting: true,
     chunkNames: "chunk-[hash]",
   },
-  { entryPoints: { app: "bin/app.ts", cdk: "infra/index.ts" }, packages: "external" },
+  { entryPoints: { cdk: "infra/index.ts" }, external },
+  {
+    ...commonJs,
+    entryPoints: { ...sharedModules, testing: "lib/exports/testing.ts", cdk: "infra/index.ts" },
+    plugins: [requireSharedModules],
+  },
+  { entryPoints: { app: "bin/app.ts" }, packages: "external" },
   { entryPoints: { browser: "lib/exports/browser.ts" }, platform: "browser", target: "es2022" },
   {
     entryPoints: ["index.html", "icon.svg", "main.tsx", "styles.css"].map(
@@ -82,10 +119,7 @@ function install(outputs) {
   }
   const current = new Set(outputs.map((file) => file.path));
   const dist = path.join(ROOT, "dist");
-  const keepMs =
-    process.env.npm_command === "pack" || process.env.npm_command === "publish"
-      ? 0
-      : KEEP_REPLACED_MS;
+  const keepMs = IS_PACKING ? 0 : KEEP_REPLACED_MS;
   for (const name of fs.readdirSync(dist)) {
     const file = path.join(dist, name);
     if (!name.startsWith("chunk-") || !name.endsWith(".js") || current.has(file)) continue;
@@ -104,4 +138,6 @@ if (failure) {
   process.exit(1);
 }
 install(results.flatMap((result) => result.value.outputFiles));
+const inputs = results.flatMap((result) => Object.keys(result.value.metafile.inputs));
+replaceFile(path.join(ROOT, "dist/THIRD-PARTY-NOTICES.txt"), noticesFor(inputs));
 replaceFile(BUILD_STAMP, digest);

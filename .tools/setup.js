@@ -1,6 +1,6 @@
 // Installs and builds whatever is missing or stale, so that `npm start` works on a fresh clone.
 import { spawnSync } from "node:child_process";
-import { ROOT, isBuilt, isInstalled } from "./stamps.js";
+import { BUILD_STAMP, ROOT, isCurrent, isInstalled } from "./stamps.js";
 
 /** Standard output is left to the command that follows. */
 function run(command, ...args) {
@@ -15,4 +15,4 @@ if (!isInstalled()) {
   const quietly = ["--no-audit", "--no-fund", "--loglevel=error"];
   run("npm", "install", "--no-save", "--include=dev", "--ignore-scripts", ...quietly);
 }
-if (!isBuilt()) run(process.execPath, ".tools/build.js");
+if (!isCurrent(BUILD_STAMP)) run(process.execPath, ".tools/build.js");

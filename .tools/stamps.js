@@ -6,6 +6,8 @@ import { fileURLToPath } from "node:url";
 
 export const ROOT = fileURLToPath(new URL("..", import.meta.url));
 export const BUILD_STAMP = path.join(ROOT, "dist", ".sources");
+export const PACKAGE_STAMP = path.join(ROOT, "dist", ".packaged");
+export const IS_PACKING = ["pack", "publish"].includes(process.env.npm_command);
 
 const BUILD_INPUTS = [
   "bin",
@@ -34,8 +36,8 @@ function filesUnder(entry) {
   return names.flatMap((name) => filesUnder(`${entry}/${name}`));
 }
 
-export function isBuilt() {
-  return fs.existsSync(BUILD_STAMP) && fs.readFileSync(BUILD_STAMP, "utf8") === sourcesDigest();
+export function isCurrent(stamp) {
+  return fs.existsSync(stamp) && fs.readFileSync(stamp, "utf8") === sourcesDigest();
 }
 
 /** Compares the lock file with npm's own record of what it installed. */

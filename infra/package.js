@@ -22,7 +22,9 @@ function checksumBinary(processor) {
       .digest("base64")}` === integrity;
   if (!isCached()) {
     fs.mkdirSync(CACHE, { recursive: true });
-    execSync(`npm pack ${name}@${version} --prefer-offline --loglevel error`, { cwd: CACHE });
+    // An npm that is running this passes its own flags down, in the environment.
+    const flags = "--pack-destination . --dry-run=false --prefer-offline --loglevel error";
+    execSync(`npm pack ${name}@${version} ${flags}`, { cwd: CACHE });
     if (!isCached()) throw new Error(`${name} is not what package-lock.json says. Run npm ci.`);
   }
   const file = `crc32.linux-${processor}-gnu.node`;

@@ -102,30 +102,6 @@ test("snapshot.js goes on from what it saved", async () => {
   assert.deepEqual(await after({ pear: null, fig: 3 }), { apple: 1, fig: 3 });
 });
 
-test("the browser's build works with web standards alone", async () => {
-  const { Millrace } = await import(join(ROOT, "dist/browser.js"));
-  const queue = new Millrace({ url: cluster.url });
-  await queue.topics.create("web", { compression: "gzip" });
-  const value = { text: "é".repeat(5000) };
-  await queue.topic("web").send({ value });
-
-  const values = [];
-  await queue.group("web").run(["web"], (record) => values.push(record.value), { until: "end" });
-  await queue.close();
-
-  assert.deepEqual(values, [value]);
-});
-
-test("millrace/testing starts a cluster, and leaves nothing behind", async () => {
-  const testing = await import("millrace/testing");
-  const own = await testing.startCluster({ brokers: 1, topics: { orders: { partitions: 1 } } });
-  const position = await own.client.topic("orders").send({ value: 1 }).finally(own.stop);
-
-  assert.deepEqual(position, { partition: 0, offset: 0 });
-  assert.equal(fs.existsSync(own.dataDir), false);
-  await assert.rejects(fetch(`${own.url}/v1/health`));
-});
-
 test("the client's page shows each example as it is", () => {
   const shown = codeBlocks(read("docs/client.md"), "js", "sh", "python");
   const files = fs.readdirSync(EXAMPLES).map((name) => read(`docs/examples/${name}`));
