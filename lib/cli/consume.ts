@@ -5,6 +5,7 @@ import { MillraceError } from "../runtime/errors.ts";
 import { type GlobalFlags, withClient } from "./connect.ts";
 import { explainGap, reportGap } from "./gaps.ts";
 import { onOneLine } from "./json-text.ts";
+import { watchPipe } from "./pipe-watch.ts";
 import { recordLine, shownJson } from "./record-lines.ts";
 import { interruption, print, printable } from "./terminal.ts";
 
@@ -41,7 +42,10 @@ export async function consume(flags: ConsumeFlags, topic: string): Promise<void>
     const counts = [...earlierPartitions, partitions];
     const emit: Job["emit"] = (records) =>
       print(flags.values ? valueLines(records) : recordLines(records, counts));
-    const job = { queue, topic, flags, emit, signal: interruption() };
+    const interrupted = interruption();
+    using pipe = flags.untilEnd ? undefined : watchPipe();
+    const signal = pipe ? AbortSignal.any([interrupted, pipe.closed]) : interrupted;
+    const job = { queue, topic, flags, emit, signal };
     await (group === undefined ? readAlone(job) : readInGroup(job, group));
     // Ctrl-C is how a read without an end is meant to stop. Any other is now incomplete.
     if (flags.untilEnd) job.signal.throwIfAborted();
@@ -63,7 +67,6 @@ async function readAlone({ queue, topic, flags, signal, emit }: Job): Promise<vo
 /** A record is committed once it is written out. */
 async function readInGroup({ queue, topic, flags, signal, emit }: Job, group: string) {
   const stopping = new AbortController();
-  signal.addEventListener("abort", () => stopping.abort());
   let left = flags.limit ?? Infinity;
   const handle = async (records: readonly StoredRecord[]) => {
     await emit(records);
@@ -73,7 +76,7 @@ async function readInGroup({ queue, topic, flags, signal, emit }: Job, group: st
   await queue.group(group).runBatches([topic], handle, {
     ...optionsOf(flags),
     member: flags.member,
-    signal: stopping.signal,
+    signal: AbortSignal.any([signal, stopping.signal]),
     concurrency: 1,
     // A batch is committed whole, so none may reach past the limit.
     maxRecords: flags.limit === undefined ? 1000 : 1,

@@ -3,6 +3,7 @@ import { addAbortSignal, type Readable } from "node:stream";
 import { SendError } from "../client/errors.ts";
 import { expectFailure, messageOf, MillraceError } from "../runtime/errors.ts";
 import { type GlobalFlags, withClient } from "./connect.ts";
+import { chooseFormat } from "./format-choice.ts";
 import { fieldsTable, show } from "./output.ts";
 import { type Format, RecordSource } from "./record-source.ts";
 import { counted, interruption, note, withProgress } from "./terminal.ts";
@@ -15,8 +16,7 @@ interface ProduceFlags extends GlobalFlags {
 }
 
 export async function produce(flags: ProduceFlags, topic: string, file = "-"): Promise<void> {
-  const format = formatOf(flags, file);
-  const source = new RecordSource(chunksOf(file), { ...flags, format });
+  const source = new RecordSource(chunksOf(file), { ...flags, ...chooseFormat(flags, file) });
   const { count, duplicates } = await withClient(flags, async (queue) => {
     // A wrong name or address shows now, and not once some input has come.
     await queue.topics.describe(topic);
@@ -35,16 +35,6 @@ export async function produce(flags: ProduceFlags, topic: string, file = "-"): P
     ...(flags.skip > 0 && { skipped: source.skipped }),
   };
   await show(flags, [result], [fieldsTable(result)]);
-}
-
-function formatOf({ format, keyField, idField }: ProduceFlags, file: string): Format {
-  if ((keyField ?? idField) === undefined)
-    return format ?? (/\.(jsonl?|ndjson)$/i.test(file) ? "json" : "lines");
-  if (format === undefined || format === "json") return "json";
-  throw new MillraceError(
-    "usage",
-    `Only --format json has fields to name, not --format ${format}.`,
-  );
 }
 
 /** Ctrl-C ends the input, so that what was read is still sent and accounted for. */

@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { type OutgoingRecord, RawJson } from "../client/record-encoder.ts";
 import { hasCode } from "../runtime/errors.ts";
 import { brokenInput } from "./encoding.ts";
-import { brokenAt, readItems } from "./input-window.ts";
+import { brokenAt, type Item, readItems } from "./input-window.ts";
 import { onOneLine } from "./json-text.ts";
 import { keyIn } from "./key-field.ts";
 import { parseRecord } from "./record-lines.ts";
@@ -16,6 +16,8 @@ export interface SourceOptions {
   readonly keyField?: string | undefined;
   readonly idField?: string | undefined;
   readonly skip?: number;
+  /** Sees the first record's text, and may refuse the input. */
+  readonly checkFirst?: (item: Item) => void;
 }
 
 /** The records of a byte stream, a chunk's worth at a time. A fault comes after all before it. */
@@ -37,7 +39,8 @@ export class RecordSource implements AsyncIterable<OutgoingRecord[]> {
   }
 
   async *[Symbol.asyncIterator](): AsyncGenerator<OutgoingRecord[]> {
-    const { format, skip = 0 } = this.options;
+    const { format, skip = 0, checkFirst } = this.options;
+    let isFirst = true;
     for await (const items of readItems(
       this.input,
       format === "lines" ? splitLines : splitJson(),
@@ -46,6 +49,8 @@ export class RecordSource implements AsyncIterable<OutgoingRecord[]> {
       this.lines = [];
       try {
         for (const { bytes, line } of items) {
+          if (isFirst) checkFirst?.({ bytes, line });
+          isFirst = false;
           if (this.skipped < skip) this.skipped++;
           else {
             records.push(this.recordAt(line, bytes));

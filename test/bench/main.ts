@@ -9,6 +9,7 @@ import { manyCommits, waitingPolls } from "./group-scale.ts";
 import { growthPause, growthUnderKills } from "./growth.ts";
 import { hotKeyCost, hotKeyDelay } from "./hot-keys.ts";
 import { idle } from "./idle.ts";
+import { largeFile } from "./large-file.ts";
 import { compare } from "./peers/compare.ts";
 import { addCompareOptions } from "./peers/options.ts";
 import type { Figure, Scenario } from "./scenario.ts";
@@ -59,6 +60,7 @@ const SCENARIOS: Record<string, Scenario> = {
   "growth-under-kills": growthUnderKills,
   "hot-key-delay": hotKeyDelay,
   "hot-key-cost": hotKeyCost,
+  "large-file": largeFile,
   "console-topics": consoleTopics,
   "console-partitions": consolePartitions,
   "console-records": consoleRecords,

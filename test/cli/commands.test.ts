@@ -1,10 +1,12 @@
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
 import { range } from "../../lib/runtime/collections.ts";
 import { byKey, numbered } from "../client/support.ts";
 import { runMillrace, startCluster, waitFor } from "../cluster/harness.ts";
-import { ROOT } from "../cluster/processes.ts";
+import { ROOT, Run } from "../cluster/processes.ts";
+
+const PROGRAM = join(ROOT, "dist/millrace.js");
 
 let cluster;
 beforeAll(async () => (cluster = await startCluster({ auth: true })), 120_000);
@@ -146,6 +148,34 @@ test.each(["", " --group piped"])("consume%s ends quietly when its reader does",
   if (flags) expect((await cluster.ok("GET", "/v1/groups/piped")).members).toEqual([]);
 });
 
+// Elsewhere, consume ends only with the next record.
+(process.platform === "linux" ? test : test.skip).each(["", "--group quiet"])(
+  "consume %s | head ends though no further record comes",
+  async (flags) => {
+    const topic = `idle-${flags.length}`;
+    await cluster.createTopic(topic, { partitions: 1 });
+    await cluster.ok("POST", `/v1/topics/${topic}/records`, [{ value: "a" }, { value: "b" }]);
+    const script = `set -o pipefail; "$0" "$1" consume ${topic} --values ${flags} | head -n 1`;
+    const env = { ...process.env, MILLRACE_URL: cluster.url, MILLRACE_KEY: cluster.key };
+
+    const run = new Run(spawn("bash", ["-c", script, process.execPath, PROGRAM], { env }));
+
+    expect([await run.ended, run.stdout, run.stderr]).toEqual([0, "a\n", ""]);
+  },
+);
+
+test("JSON with no --format is sent as text with a warning, or refused if it spans lines", async () => {
+  await cluster.createTopic("guessed");
+
+  const spanning = await millrace("produce guessed", '\n{\r\n  "a": 1\r\n}\r\n');
+  const single = await millrace("produce guessed", '{"a": 1}\n');
+
+  expect(spanning.status).toBe(1);
+  expect(spanning.stderr).toMatch(/Line 2: .*--format json.* Nothing was sent/);
+  expect(single).toMatchObject({ status: 0, stderr: expect.stringContaining("--format json") });
+  expect(await cluster.readAll("guessed")).toMatchObject([{ value: '{"a": 1}' }]);
+});
+
 test("a terminal gets no control character from a value", async () => {
   await cluster.createTopic("escapes");
   await cluster.ok("POST", "/v1/topics/escapes/records", [
@@ -155,15 +185,7 @@ test("a terminal gets no control character from a value", async () => {
   ]);
   const asTerminal = join(cluster.dataDir, "as-terminal.cjs");
   fs.writeFileSync(asTerminal, "process.stdout.isTTY = true;");
-  const program = [
-    "-r",
-    asTerminal,
-    join(ROOT, "dist/millrace.js"),
-    "--url",
-    cluster.url,
-    "--key",
-    cluster.key,
-  ];
+  const program = ["-r", asTerminal, PROGRAM, "--url", cluster.url, "--key", cluster.key];
 
   const shown = execFileSync(process.execPath, [
     ...program,
