@@ -55,6 +55,16 @@ export class SimulatedTable extends RemoteService<TableFaults> {
       .map(([, json]) => JSON.parse(json));
   }
 
+  allRows(): TableRow[] {
+    return [...this.partitions.keys()].flatMap((partitionKey) => this.rows(partitionKey));
+  }
+
+  /** Puts a row in place as from a backup, whatever is there. */
+  restore(row: TableRow): void {
+    const rows = this.partitions.get(row.partitionKey) ?? new Map<string, string>();
+    this.partitions.set(row.partitionKey, rows.set(row.sortKey, JSON.stringify(row)));
+  }
+
   forProcess(process: SimulatedProcess): Table {
     return {
       get: (key) => this.call(process, (answer) => answer(this.get(key))),

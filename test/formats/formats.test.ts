@@ -1,0 +1,277 @@
+// Opens what each release stored, and goes on working from it. The clock is simulated, so a sample
+// never ages. If this fails, mend the code: a released sample is never written again.
+import fs from "node:fs";
+import manifest from "../../package.json" with { type: "json" };
+import {
+  CONTROL,
+  HAS_DEDUPE_IDS,
+  readBatchHeader,
+  TRANSACTIONAL,
+} from "../../lib/records/batch-header.ts";
+import { splitBatches } from "../../lib/records/batch-reader.ts";
+import type { World } from "../sim/world.ts";
+import { read, untilTiered, valuesOf } from "../tiering/world.ts";
+import { loadSample, restore, type Sample, SAMPLES } from "./sample.ts";
+import { transactionOf } from "./story.ts";
+
+const YEAR_MS = 365 * 86_400_000;
+const GZIP = 1;
+const RELEASES = fs.readdirSync(SAMPLES);
+
+/** Each replica must open as it is. One that copied its log from a peer would hide a fault. */
+async function open(sample: Sample, laterByMs?: number): Promise<World> {
+  const world = await restore(sample, laterByMs);
+  const suspects = [];
+  world.table.written.on(({ row }) => suspects.push(...(row.value.suspects ?? [])));
+  await Promise.all(world.brokers.map((broker) => broker.start()));
+  await untilWhole(world);
+  expect(suspects).toEqual([]);
+  return world;
+}
+
+async function untilWhole(world: World): Promise<void> {
+  await world.until("every partition is whole", async () => {
+    const { body } = await world.request("GET", "/v1/cluster");
+    return body.controller && body.offline.length + body.underReplicated.length === 0;
+  });
+}
+
+/** Unlike one read, it goes on until nothing is left. */
+async function readOn(world: World, topic: string, cursor: string, options = {}) {
+  const all = { records: [], gaps: [] };
+  for (let lag = 1; lag > 0;) {
+    const page = await world.call("POST", `/v1/topics/${topic}/read`, {
+      cursor,
+      waitMs: 0,
+      ...options,
+    });
+    all.records.push(...page.records);
+    all.gaps.push(...(page.gaps ?? []));
+    ({ cursor, lag } = page);
+  }
+  return all;
+}
+
+async function repeat(world: World, { target, headers, bodyBase64 }) {
+  const { results } = await world.call("POST", target, Buffer.from(bodyBase64, "base64"), {
+    headers,
+  });
+  return results.map(({ partition, offset }) => ({ partition, offset }));
+}
+
+const inOrder = (records) =>
+  records.toSorted((one, other) => one.partition - other.partition || one.offset - other.offset);
+const repeatable = (where) => ["id 1", "id 2", "request", "sequence"].map((it) => `${where} ${it}`);
+
+test("this version has a sample", () => {
+  expect(RELEASES).toContain(manifest.version);
+});
+
+describe.each(RELEASES)("the sample of %s", (release) => {
+  let sample: Sample;
+  let clients: Sample["clients"];
+  beforeAll(async () => ({ clients } = sample = await loadSample(release)));
+
+  /** Every record is as it was, and the transaction that was decided has joined them. */
+  async function expectEveryRecord(world: World, topics = Object.keys(clients.records)) {
+    for (const topic of topics) {
+      const added = topic === "ledger" ? [expect.objectContaining({ value: "last decided" })] : [];
+      const records = await world.readAll(topic, { onGap: "skip" });
+      expect(inOrder(records)).toEqual([...inOrder(clients.records[topic]), ...added]);
+    }
+  }
+
+  test("holds every kind of file, object, item and batch", () => {
+    const files = sample.disks.flatMap((disk) => [...disk]);
+    const kindsOf = (entries) => entries.map(([path]) => /[a-z]+$/.exec(path)?.[0]);
+    const logsOf = (entries) => entries.filter(([path]) => path.endsWith(".log"));
+    const having = expect.arrayContaining;
+
+    expect(kindsOf(files)).toEqual(having(["log", "index", "checkpoint", "base", "commit", "ids"]));
+    expect(kindsOf([...sample.objects])).toEqual(
+      having(["log", "index", "state", "ids", "manifest"]),
+    );
+    expect(new Set(sample.rows.map(({ partitionKey }) => partitionKey.split("#")[0]))).toEqual(
+      new Set(
+        "topics partitions brokers pulse keys cluster transaction groups offsets tier".split(" "),
+      ),
+    );
+    expect(sample.rows.map(({ value }) => value.state)).toEqual(
+      having(["open", "committing", "committed", "aborted"]),
+    );
+    for (const logs of [logsOf(files), logsOf([...sample.objects])]) {
+      const batches = logs.flatMap(([, bytes]) => [...splitBatches(bytes)]);
+      const bits = batches.reduce((all, batch) => all | readBatchHeader(batch).attributes, 0);
+      const wanted = GZIP | TRANSACTIONAL | CONTROL | HAS_DEDUPE_IDS;
+      expect(bits & wanted).toBe(wanted);
+    }
+  });
+
+  test("gives back its topics and records", async () => {
+    await using world = await open(sample);
+
+    expect((await world.call("GET", "/v1/topics")).topics).toMatchObject(clients.topics);
+    await expectEveryRecord(world);
+    const values = async (topic) => valuesOf(await world.readAll(topic, { onGap: "skip" }));
+    expect(await values("events")).toEqual(["kept", "after the loss"]);
+    expect(await values("prices")).toEqual([3, 4, 5]);
+    expect(await values("ledger")).toEqual([
+      ...repeatable("tiered"),
+      ...["tiered committed", "local committed", "last decided"],
+    ]);
+    const { text, body } = await read(world, "orders", { maxRecords: 4 });
+    expect(text).toContain('{"id": 9007199254740993, "total": 1.10}');
+    expect(body.records).toMatchObject([
+      { key: "c-1", timestamp: 86_400_000 },
+      {
+        key: "c-2",
+        value: "é".repeat(200),
+        headers: [
+          ["a", "1"],
+          ["a", null],
+        ],
+      },
+      { keyBase64: "/wA=", valueBase64: "AAH/", headers: [["b", { base64: "/w==" }]] },
+      { key: "c-1", value: null },
+    ]);
+  });
+
+  test("stores no repeat of an id, a request, a batch or a transaction", async () => {
+    await using world = await open(sample);
+
+    for (const [name, sent] of Object.entries(clients.repeats)) {
+      expect([name, await repeat(world, sent)]).toEqual([name, sent.positions]);
+    }
+    const again = await world.call("POST", "/v1/transactions", transactionOf("tiered committed"));
+
+    expect(again).toMatchObject({ duplicate: true });
+    await expectEveryRecord(world);
+  });
+
+  test("takes the cursors of reads", async () => {
+    await using world = await open(sample);
+    const { cursors } = clients;
+    const orders = inOrder(clients.records.orders);
+    const rest = async (cursor) => inOrder((await readOn(world, "orders", cursor)).records);
+    const skipping = { onGap: "skip" };
+
+    expect(await rest(cursors.beforeGrowth)).toEqual(orders.slice(2));
+    expect(await rest(cursors.toAnEnd)).toEqual(orders.slice(1, -1));
+    expect(await rest(cursors.ofOnePartition)).toEqual(
+      orders.filter(({ partition }) => partition === 1).slice(1),
+    );
+    expect(valuesOf((await readOn(world, "prices", cursors.afterCompaction)).records)).toEqual([
+      4, 5,
+    ]);
+    expect((await readOn(world, "prices", cursors.beforeDelete, skipping)).gaps).toMatchObject([
+      { reason: "missed_deletes" },
+    ]);
+    expect((await readOn(world, "events", cursors.beforeLosses, skipping)).gaps).toMatchObject([
+      { from: 0, to: 1, reason: "retention" },
+      { from: 2, to: 2 ** 32, reason: "unclean_election" },
+    ]);
+    await world.createTopic("drafts");
+    const { body } = await read(world, "drafts", { cursor: cursors.ofDeletedTopic });
+    expect(body.error.code).toBe("topic_recreated");
+  });
+
+  test("lets its groups go on", async () => {
+    await using world = await open(sample);
+    const { cursors } = clients;
+    const poll = async (group, body) =>
+      (await world.request("POST", `/v1/groups/${group}/poll`, { maxRecords: 1, ...body })).body;
+    const offsetsOf = async (group) => (await world.call("GET", `/v1/groups/${group}`)).offsets;
+    const commitsIn = (offsets) => offsets.map((it) => [it.committed, it.committedAt, it.member]);
+
+    expect(commitsIn(await offsetsOf("billing"))).toEqual(commitsIn(clients.billing.offsets));
+    expect(await poll("billing", { session: cursors.billingSession })).toMatchObject({
+      member: "worker-1",
+      records: [{ partition: 0, offset: 1 }],
+    });
+    expect(await poll("billing", { cursor: cursors.billing })).toMatchObject({
+      records: [{ partition: 0, offset: 2 }],
+      notCommitted: [],
+    });
+    expect(await offsetsOf("billing")).toMatchObject([{ committed: 2 }, { committed: 0 }]);
+    expect((await poll("retired", { cursor: cursors.ofDeletedGroup })).error.code).toBe(
+      "group_not_found",
+    );
+    // The transaction that was decided had consumed the first price. The next is at offset 4.
+    await world.until(
+      "its offset is applied",
+      async () => (await offsetsOf("mover"))[0].committed === 4,
+    );
+  });
+
+  test("honours its keys", async () => {
+    await using world = await open(sample);
+    const statusOf = async (key, topic) => {
+      const headers = { authorization: `Bearer ${key}` };
+      const target = `/v1/topics/${topic}/records`;
+      return (await world.request("POST", target, { value: 1 }, { headers })).status;
+    };
+
+    expect(await statusOf(clients.keys.scoped, "orders")).toBe(200);
+    expect(await statusOf(clients.keys.scoped, "ledger")).toBe(403);
+    expect(await statusOf(clients.keys.revoked, "orders")).toBe(401);
+  });
+
+  test("is served by each broker's disk, and fills a new one", async () => {
+    await using world = await open(sample);
+    const [first, ...others] = world.brokers;
+
+    for (const via of world.brokers) {
+      expect(await world.readAll("orders", { via })).toHaveLength(clients.records.orders.length);
+    }
+    for (const broker of others) {
+      broker.wipe();
+      await broker.start();
+      const names = Object.keys(clients.records);
+      const holds = (name) => world.partitionItem(name).isr.includes(broker.id);
+      await world.until("the new broker is in sync", () => names.every(holds));
+      await untilWhole(world);
+    }
+    first.kill();
+
+    await expectEveryRecord(world);
+    for (const sent of Object.values(clients.repeats)) {
+      expect(await repeat(world, sent)).toEqual(sent.positions);
+    }
+  });
+
+  test("gives what was tiered from the table and the bucket alone", async () => {
+    await using world = await restore({ ...sample, disks: sample.disks.map(() => new Map()) });
+    await Promise.all(world.brokers.map((broker) => broker.start()));
+
+    await world.until("the election is accepted", async () => {
+      const target = "/v1/topics/ledger/partitions/0/elect";
+      return (await world.request("POST", target, { unclean: true })).status === 200;
+    });
+
+    for (const how of ["id", "request"]) {
+      const sent = clients.repeats[`ledger tiered ${how}`];
+      expect(await repeat(world, sent)).toEqual(sent.positions);
+    }
+    expect(valuesOf(await world.readAll("ledger", { onGap: "skip" }))).toEqual([
+      ...repeatable("tiered"),
+      "tiered committed",
+    ]);
+  });
+
+  test("ten years on, has expired what was due, and is written, tiered and compacted", async () => {
+    await using world = await open(sample, 10 * YEAR_MS);
+    const headers = { authorization: `Bearer ${clients.keys.scoped}` };
+
+    await world.call("PATCH", "/v1/topics/prices", { segmentMs: 1000 });
+    await world.produce("prices", [{ key: "apple", value: 6 }]);
+    for (const topic of ["prices", "events", "orders"]) await untilTiered(world, topic);
+    await world.maintain();
+    await world.sleep(2000);
+
+    expect(valuesOf(await world.readAll("prices"))).toEqual([5, 6]);
+    expect(await world.readAll("events")).toEqual([]);
+    expect(await world.produce("events", ["new"])).toEqual([{ partition: 0, offset: 2 ** 32 + 1 }]);
+    await expectEveryRecord(world, ["orders", "ledger"]);
+    expect((await world.request("GET", "/v1/topics", undefined, { headers })).status).toBe(401);
+  });
+});
