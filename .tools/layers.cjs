@@ -40,7 +40,13 @@ module.exports = {
       name: "the-outside-world-comes-through-runtime",
       severity: "error",
       from: { path: "^lib/", pathNot: folders(["adapters", "cli", "exports", "local"]) },
-      to: { path: "^lib/adapters/|@aws-sdk/" },
+      to: { path: "^lib/adapters/|@aws-sdk/", pathNot: "^lib/adapters/web[.]ts$" },
+    },
+    {
+      name: "only-entry-points-touch-the-web",
+      severity: "error",
+      from: { path: "^lib/", pathNot: folders(["exports", "console/browser"]) },
+      to: { path: "^lib/adapters/web[.]ts$" },
     },
     {
       name: "no-node-modules-in-the-core",

@@ -1,43 +1,10 @@
 // The client's platform where there are only web standards: browsers and edge runtimes.
+import { fetchTransport, webClock } from "../adapters/web.ts";
 import type { Platform } from "../client/options.ts";
 import { failure } from "../protocol/errors.ts";
 import { portableCrc32c } from "../records/crc32c.ts";
 import { joinBytes } from "../runtime/bytes.ts";
-import type { Clock } from "../runtime/clock.ts";
-import { messageOf, MillraceError } from "../runtime/errors.ts";
-import type { HttpTransport } from "../runtime/http.ts";
-
-const clock: Clock = {
-  nowMs: () => Date.now(),
-  monotonicMs: () => performance.now(),
-  after(delayMs, callback) {
-    const timer = setTimeout(callback, Math.ceil(delayMs));
-    return () => clearTimeout(timer);
-  },
-  // A timer would hold records back for a second or more in a hidden tab.
-  soon: (callback) => queueMicrotask(callback),
-};
-
-const transport: HttpTransport = async (baseUrl, { method, target, headers, body, signal }) => {
-  try {
-    const response = await fetch(baseUrl + target, {
-      method,
-      headers: headers as Record<string, string>,
-      body: body.length > 0 ? body : undefined,
-      signal,
-    });
-    const bytes = new Uint8Array(await response.arrayBuffer());
-    return {
-      status: response.status,
-      headers: Object.fromEntries(response.headers),
-      body: [bytes],
-    };
-  } catch (cause) {
-    // `fetch` does not say whether anything was sent.
-    const message = `The request to ${baseUrl} failed: ${messageOf(cause)}.`;
-    throw new MillraceError("connection_failed", message, { retryable: true, cause });
-  }
-};
+import { messageOf } from "../runtime/errors.ts";
 
 async function transform(
   bytes: Uint8Array,
@@ -59,8 +26,8 @@ async function transform(
 }
 
 export const webPlatform: Platform = {
-  clock,
-  transport,
+  clock: webClock,
+  transport: fetchTransport,
   logger: console,
   random: {
     fraction: () => Math.random(),

@@ -2,7 +2,7 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import { sleep } from "../../runtime/clock.ts";
 import { isRetryable } from "../../runtime/errors.ts";
-import { clock } from "./transport.ts";
+import { clock } from "./clock.ts";
 
 export const REFRESH_MS = 3000;
 /** For what costs the cluster table reads, or a call for each row. */

@@ -7,9 +7,9 @@ import type {
 } from "../../protocol/groups.ts";
 import { groupBy } from "../../runtime/collections.ts";
 import { go, href, recordHref } from "../browser/address.ts";
+import { clock } from "../browser/clock.ts";
 import { REFRESH_MS, useResource } from "../browser/resource.ts";
 import { useSession } from "../browser/session.ts";
-import { clock } from "../browser/transport.ts";
 import {
   formatAge,
   formatCompact,

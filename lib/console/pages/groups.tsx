@@ -1,15 +1,15 @@
 import type { GroupDescription, GroupSummary } from "../../protocol/groups.ts";
 import { href } from "../browser/address.ts";
+import { clock } from "../browser/clock.ts";
 import { useDetails } from "../browser/details.ts";
 import { SLOW_REFRESH_MS, useResource } from "../browser/resource.ts";
 import { useSession } from "../browser/session.ts";
-import { clock } from "../browser/transport.ts";
 import { formatCount, formatDuration, sum } from "../model/format.ts";
 import { type Stall, stallsOf, summaryOf } from "../model/stalls.ts";
 import { TopicLinks } from "../ui/links.tsx";
 import { Empty, Loaded } from "../ui/notices.tsx";
 import { Badge, Heading, Missing } from "../ui/page.tsx";
-import { type Column, Table, useNameSearch } from "../ui/table.tsx";
+import { type Column, SearchTable, useNameSearch } from "../ui/table.tsx";
 
 export function GroupsPage() {
   const groups = useResource(useSession().api.groups, [], SLOW_REFRESH_MS);
@@ -34,8 +34,8 @@ export function GroupsPage() {
 
 /** With a topic, the figures are for that topic alone. */
 export function GroupTable({ all, topic }: { all: readonly GroupSummary[]; topic?: string }) {
-  const { rows, searchBox, pager } = useNameSearch("Find a group", all);
-  const details = useDetails(rows, useSession().api.group);
+  const found = useNameSearch(all);
+  const details = useDetails(found.rows, useSession().api.group);
   const detail =
     (cell: Column<GroupDescription>["cell"]) =>
     ({ name }: GroupSummary) => {
@@ -66,15 +66,13 @@ export function GroupTable({ all, topic }: { all: readonly GroupSummary[]; topic
     { heading: "Longest wait", look: "figure optional", cell: detail(longestWaitOf) },
   ];
   return (
-    <>
-      {searchBox}
-      {rows.length > 0 ? (
-        <Table label="Groups" columns={columns} rows={rows} keyOf={({ name }) => name} />
-      ) : (
-        <Empty title="No group has that in its name" />
-      )}
-      {pager}
-    </>
+    <SearchTable
+      noun="group"
+      found={found}
+      label="Groups"
+      columns={columns}
+      keyOf={({ name }) => name}
+    />
   );
 }
 

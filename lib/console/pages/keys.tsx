@@ -1,13 +1,13 @@
 import { useState } from "preact/hooks";
 import type { Grant, KeyDescription } from "../../protocol/keys.ts";
+import { clock } from "../browser/clock.ts";
 import { SLOW_REFRESH_MS, useResource } from "../browser/resource.ts";
 import { useSession } from "../browser/session.ts";
-import { clock } from "../browser/transport.ts";
 import { formatTime, listSome } from "../model/format.ts";
 import { ConfirmDialog } from "../ui/dialog.tsx";
 import { Empty, Loaded, Notice } from "../ui/notices.tsx";
 import { Badge, Heading } from "../ui/page.tsx";
-import { type Column, Table, useNameSearch } from "../ui/table.tsx";
+import { type Column, SearchTable, useNameSearch } from "../ui/table.tsx";
 import { NewKeyDialog } from "./new-key.tsx";
 
 export function KeysPage() {
@@ -71,10 +71,7 @@ function KeyTable({
   onRevoke: (key: KeyDescription) => void;
 }) {
   const { caller } = useSession();
-  const { rows, searchBox, pager } = useNameSearch(
-    "Find a key",
-    all.toSorted((one, other) => one.name.localeCompare(other.name)),
-  );
+  const found = useNameSearch(all.toSorted((one, other) => one.name.localeCompare(other.name)));
   const toMinute = (atMs: number) => formatTime(atMs).slice(0, 16);
   const columns: Column<KeyDescription>[] = [
     {
@@ -118,15 +115,7 @@ function KeyTable({
     },
   ];
   return (
-    <>
-      {searchBox}
-      {rows.length > 0 ? (
-        <Table label="Keys" columns={columns} rows={rows} keyOf={({ id }) => id} />
-      ) : (
-        <Empty title="No key has that in its name" />
-      )}
-      {pager}
-    </>
+    <SearchTable noun="key" found={found} label="Keys" columns={columns} keyOf={({ id }) => id} />
   );
 }
 

@@ -1,9 +1,9 @@
 import { useState } from "preact/hooks";
 import type { CreatedKey } from "../../protocol/keys.ts";
 import { isValidName, NAME_RULE } from "../../protocol/names.ts";
+import { clock } from "../browser/clock.ts";
 import { useAction } from "../browser/resource.ts";
 import { useSession } from "../browser/session.ts";
-import { clock } from "../browser/transport.ts";
 import { TIME_UNITS } from "../model/format.ts";
 import { CodeBlock } from "../ui/copy.tsx";
 import { Buttons, Dialog } from "../ui/dialog.tsx";

@@ -1,10 +1,10 @@
 import type { BrokerStatus, ClusterStatus, Throughput } from "../../protocol/cluster.ts";
 import { groupBy } from "../../runtime/collections.ts";
 import { href } from "../browser/address.ts";
+import { clock } from "../browser/clock.ts";
 import { REFRESH_MS, SLOW_REFRESH_MS, useResource } from "../browser/resource.ts";
 import { useSession } from "../browser/session.ts";
 import { surveyGroups } from "../browser/survey.ts";
-import { clock } from "../browser/transport.ts";
 import { formatCompact, formatCount, formatSize, plural, sum } from "../model/format.ts";
 import { perSecond, timesOf, withEarlier } from "../model/rates.ts";
 import { summaryOf, stallsOf } from "../model/stalls.ts";

@@ -1,7 +1,7 @@
 import { useLayoutEffect, useState } from "preact/hooks";
 import type { TopicDescription } from "../../protocol/topics.ts";
 import { type Address, wholeNumber } from "../browser/address.ts";
-import { clock } from "../browser/transport.ts";
+import { clock } from "../browser/clock.ts";
 import { TIME_UNITS, toLocalInput } from "../model/format.ts";
 import {
   Field,

@@ -1,9 +1,9 @@
 import type { TopicDescription, TopicSettings } from "../../protocol/topics.ts";
 import { messageOf } from "../../runtime/errors.ts";
+import { clock } from "../browser/clock.ts";
 import { useAction, useResource } from "../browser/resource.ts";
 import { useSession } from "../browser/session.ts";
 import { surveyGroups } from "../browser/survey.ts";
-import { clock } from "../browser/transport.ts";
 import { costsOf, isLowered } from "../model/costs.ts";
 import { formatSetting, placeRefusal, type Problems } from "../model/edits.ts";
 import { bytesBeyond, expiryBefore } from "../model/expiry.ts";

@@ -1,9 +1,9 @@
 import { useState } from "preact/hooks";
 import type { OffsetStatus, SeekRequest, SeekResult, SeekTarget } from "../../protocol/groups.ts";
 import { wholeNumber } from "../browser/address.ts";
+import { clock } from "../browser/clock.ts";
 import { rest, useAction, useResource } from "../browser/resource.ts";
 import { useSession } from "../browser/session.ts";
-import { clock } from "../browser/transport.ts";
 import { formatCount, plural, sum, TIME_UNITS, toLocalInput } from "../model/format.ts";
 import { Buttons, Dialog } from "../ui/dialog.tsx";
 import { Form, PartitionField, SelectField, TextField, TimeField } from "../ui/fields.tsx";

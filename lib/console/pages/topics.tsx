@@ -9,7 +9,7 @@ import { formatCount, formatSize, sum } from "../model/format.ts";
 import { TopicLink } from "../ui/links.tsx";
 import { Empty, Loaded } from "../ui/notices.tsx";
 import { Badge, Heading, Missing } from "../ui/page.tsx";
-import { type Column, Table, useNameSearch } from "../ui/table.tsx";
+import { type Column, SearchTable, useNameSearch } from "../ui/table.tsx";
 
 export function TopicsPage() {
   const { api, rights } = useSession();
@@ -42,13 +42,13 @@ export function TopicsPage() {
 }
 
 function TopicList({ all }: { all: readonly Topic[] }) {
-  const { rows, searchBox, pager } = useNameSearch("Find a topic", all);
-  const details = useDetails(rows, useSession().api.topic);
+  const found = useNameSearch(all);
+  const details = useDetails(found.rows, useSession().api.topic);
   const detail =
     (cell: Column<TopicDescription>["cell"]) =>
     ({ name }: Topic) => {
-      const found = details.get(name);
-      return found ? cell(found) : <Missing value={found} />;
+      const topic = details.get(name);
+      return topic ? cell(topic) : <Missing value={topic} />;
     };
   const size = (field: "localBytes" | "tieredBytes") => detail((topic) => sizeOf(topic, field));
   const columns: Column<Topic>[] = [
@@ -74,15 +74,13 @@ function TopicList({ all }: { all: readonly Topic[] }) {
     },
   ];
   return (
-    <>
-      {searchBox}
-      {rows.length > 0 ? (
-        <Table label="Topics" columns={columns} rows={rows} keyOf={({ id }) => id} />
-      ) : (
-        <Empty title="No topic has that in its name" />
-      )}
-      {pager}
-    </>
+    <SearchTable
+      noun="topic"
+      found={found}
+      label="Topics"
+      columns={columns}
+      keyOf={({ id }) => id}
+    />
   );
 }
 

@@ -1,7 +1,7 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import Plot from "uplot";
+import { clock } from "../browser/clock.ts";
 import { themeChanged } from "../browser/theme.ts";
-import { clock } from "../browser/transport.ts";
 import { formatTime } from "../model/format.ts";
 
 const HEIGHT_PX = 170;

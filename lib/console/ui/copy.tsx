@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { sleep } from "../../runtime/clock.ts";
+import { clock } from "../browser/clock.ts";
 import { useTask } from "../browser/resource.ts";
-import { clock } from "../browser/transport.ts";
 
 const FEEDBACK_MS = 1500;
 

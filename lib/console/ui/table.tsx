@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import { setQuery, useAddress, wholeNumber } from "../browser/address.ts";
 import { formatCount } from "../model/format.ts";
 import { Input } from "./fields.tsx";
+import { Empty } from "./notices.tsx";
 
 const PAGE_ROWS = 50;
 
@@ -131,30 +132,44 @@ function Pager({ page, onTurn }: { page: Page<unknown>; onTurn: (number: number)
   );
 }
 
-/** A list that is searched by name. It gives the rows in view, and the controls that choose them. */
+interface Found<Row> extends Page<Row> {
+  /** What was typed. */
+  readonly name: string;
+}
+
+/** The rows in view of a list that is searched by name. The search lives in the address. */
 export function useNameSearch<Row extends { readonly name: string }>(
-  label: string,
   all: readonly Row[],
-) {
-  const { name = "", page: wanted } = useAddress().query;
+): Found<Row> {
+  const { name = "", page } = useAddress().query;
   const word = name.trim().toLowerCase();
-  const page = pageOf(
-    all.filter((row) => row.name.toLowerCase().includes(word)),
-    wanted,
-  );
-  const search = (name: string) => setQuery({ name, page: undefined });
-  return {
-    rows: page.rows,
-    searchBox: (
+  const matches = all.filter((row) => row.name.toLowerCase().includes(word));
+  return { ...pageOf(matches, page), name };
+}
+
+interface SearchTableProps<Row> extends Omit<TableProps<Row>, "rows"> {
+  readonly noun: string;
+  readonly found: Found<Row>;
+}
+
+export function SearchTable<Row>({ noun, found, ...table }: SearchTableProps<Row>) {
+  const prompt = `Find a ${noun}`;
+  return (
+    <>
       <Input
         type="search"
         class="search"
-        aria-label={label}
-        placeholder={label}
-        value={name}
-        onValue={search}
+        aria-label={prompt}
+        placeholder={prompt}
+        value={found.name}
+        onValue={(name) => setQuery({ name, page: undefined })}
       />
-    ),
-    pager: <Pager page={page} onTurn={(page) => setQuery({ page })} />,
-  };
+      {found.rows.length > 0 ? (
+        <Table {...table} rows={found.rows} />
+      ) : (
+        <Empty title={`No ${noun} has that in its name`} />
+      )}
+      <Pager page={found} onTurn={(page) => setQuery({ page })} />
+    </>
+  );
 }
