@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import type {
   HttpHandler,
   HttpRequest,
@@ -23,6 +24,8 @@ export function serveHttp(process: SimulatedProcess, url: string, handle: HttpHa
   let closing = false;
   const accept = (socket: Exchange) => {
     const caller = new AbortController();
+    // As in the real servers: each partition of a request may be waiting on it.
+    setMaxListeners(0, caller.signal);
     let answered = false;
     const answer = async (request: HttpRequest) => {
       const response = await handle({ ...request, signal: caller.signal });
