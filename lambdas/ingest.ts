@@ -8,6 +8,7 @@ import type {
 import { requestFromEvent, resultFromResponse } from "../lib/adapters/api-gateway.ts";
 import { createHttpTransport } from "../lib/adapters/node-http-transport.ts";
 import { createDisklessRuntime } from "../lib/adapters/node-runtime.ts";
+import { setting } from "../lib/adapters/settings.ts";
 import { createIngest } from "../lib/api/ingest.ts";
 
 /** Time for a request that is cut short to say what became of its records. */
@@ -20,9 +21,8 @@ export type IngestHandler = (
 
 /** One instance, with caches, connections and producer ids of its own. */
 export function createHandler(environment: NodeJS.ProcessEnv): IngestHandler {
-  const { MILLRACE_TABLE: tableName, MILLRACE_BROKERS_URL: url } = environment;
-  if (!tableName) throw new Error("Set MILLRACE_TABLE to the name of Millrace's DynamoDB table.");
-  const endpoint = environment.MILLRACE_TABLE_ENDPOINT;
+  const { MILLRACE_TABLE_ENDPOINT: endpoint, MILLRACE_BROKERS_URL: url } = environment;
+  const tableName = setting("MILLRACE_TABLE", environment);
   const runtime = createDisklessRuntime({ tableName, endpoint });
   const ingest = createIngest(runtime, {
     requiresKeys: environment.MILLRACE_AUTH !== "off",

@@ -1,8 +1,7 @@
 // When an instance may end. Every answer rests on consistent reads of the table.
 import type { Catalog } from "../metadata/catalog.ts";
-import { ChangeFeed } from "../metadata/change-feed.ts";
+import { BROKERS_SCOPE, ChangeFeed } from "../metadata/change-feed.ts";
 import { Metadata } from "../metadata/metadata.ts";
-import { BROKERS_SCOPE } from "../metadata/refresher.ts";
 import { failure } from "../protocol/errors.ts";
 import { isInSync, type BrokerItem, type PartitionItem } from "../protocol/state.ts";
 import { lowestBy } from "../runtime/collections.ts";

@@ -1,7 +1,7 @@
 // API keys that a stack keeps in secrets.
 import { KeyStore, type KeyRuntime, type KeyTerms } from "../metadata/key-store.ts";
 import { idOfKey, mintKey } from "../metadata/key-text.ts";
-import { encodeText } from "../runtime/bytes.ts";
+import { encodeText, toHex } from "../runtime/bytes.ts";
 import type { Codecs } from "../runtime/codecs.ts";
 import { MillraceError } from "../runtime/errors.ts";
 import { repeatUntilDone, type StackRuntime } from "./stack-wait.ts";
@@ -23,8 +23,7 @@ const KEY_PATIENCE = { limitMs: 120_000 };
 
 /** Every attempt agrees on it, and a key can be revoked when its secret is already gone. */
 export function keyIdFor(codecs: Pick<Codecs, "sha256">, secretArn: string): string {
-  const digest = codecs.sha256(encodeText(secretArn)).subarray(0, 8);
-  return Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
+  return toHex(codecs.sha256(encodeText(secretArn)).subarray(0, 8));
 }
 
 /** The secret is filled first, so that no key works that nobody holds. */

@@ -1,7 +1,6 @@
 // Topics that a stack declares. These only write intents, which the controller carries out.
-import { ChangeFeed } from "../metadata/change-feed.ts";
+import { ChangeFeed, topicScope } from "../metadata/change-feed.ts";
 import { Metadata } from "../metadata/metadata.ts";
-import { topicScope } from "../metadata/refresher.ts";
 import { failure } from "../protocol/errors.ts";
 import { countsOf } from "../protocol/lineage.ts";
 import { settingsSchema } from "../protocol/request-schemas.ts";

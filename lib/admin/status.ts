@@ -4,34 +4,26 @@ import type { Catalog } from "../metadata/catalog.ts";
 import { seamlessAncestorOf } from "../protocol/lineage.ts";
 import { isInSync, type PartitionItem, type TopicItem } from "../protocol/state.ts";
 import type { PartitionStatus } from "../protocol/topics.ts";
-import type { Bounds } from "../rpc/messages.ts";
-import { groupBy } from "../runtime/collections.ts";
-import { expectFailure } from "../runtime/errors.ts";
 import type { AdminContext } from "./context.ts";
-import { findHotKeys } from "./hot-keys.ts";
-
-/** A description is wanted most when something is frozen. */
-const LEADER_PATIENCE_MS = 800;
+import { hotKeysIn } from "./hot-keys.ts";
+import { askBounds, askKeyTraffic } from "./leader-questions.ts";
 
 /** Each partition as its item and its leader describe it. */
 export async function partitionStatuses(
-  context: AdminContext,
+  { metadata: { catalog }, liveness, router }: AdminContext,
   topic: TopicItem,
 ): Promise<PartitionStatus[]> {
-  const { catalog } = context.metadata;
-  const roster = context.liveness.roster();
+  const roster = liveness.roster();
   const items = catalog
     .partitionsOf(topic.id)
     .filter(({ partition }) => partition < topic.settings.partitions)
     .sort((a, b) => a.partition - b.partition);
   const led = items.filter((item) => roster.healthOf(item.leader) !== "down");
-  const asking = Array.from(
-    groupBy(led, (item) => item.leader?.broker ?? ""),
-    (entry) => askLeader(context, ...entry),
-  );
-  const hotKeys = await findHotKeys(context.router, led, LEADER_PATIENCE_MS);
-  const answers = new Map((await Promise.all(asking)).flat());
-
+  const [answers, traffic] = await Promise.all([
+    askBounds(router, led),
+    askKeyTraffic(router, led),
+  ]);
+  const hotKeys = hotKeysIn(traffic);
   return items.map((item) => {
     const { partition, leaderEpoch, replicas, isr } = item;
     const leader = led.includes(item) ? catalog.broker(item.leader?.broker ?? "") : undefined;
@@ -46,7 +38,7 @@ export async function partitionStatuses(
       localStartOffset: bounds?.localStartOffset ?? null,
       tieredOffset: bounds?.tieredOffset ?? null,
       endOffset: bounds?.commitOffset ?? null,
-      hotKeys: hotKeys.get(partition) ?? [],
+      hotKeys: hotKeys.get(item) ?? [],
       localBytes: bounds?.sizes?.localBytes ?? null,
       tieredBytes: bounds?.sizes?.tieredBytes ?? null,
       lastAppendedAt: bounds?.lastAppendedAtMs ?? null,
@@ -82,24 +74,4 @@ function whyUnborn(catalog: Catalog, topic: TopicItem, partition: number): strin
     awaited &&
     `The topic has grown, and it waits for partition ${awaited.partition} to make its seam.`
   );
-}
-
-async function askLeader(
-  { router }: AdminContext,
-  leaderId: string,
-  items: readonly PartitionItem[],
-): Promise<[PartitionItem, Bounds | undefined][]> {
-  const leader = router.catalog.broker(leaderId);
-  if (!leader) return [];
-  const partitions = items.map(({ topicId, partition, leaderEpoch: epoch }) => {
-    return { topicId, partition, epoch };
-  });
-  const options = { lane: "control", timeoutMs: LEADER_PATIENCE_MS } as const;
-  const response = await router
-    .call(leader, "bounds", { partitions, withSizes: true }, options)
-    .catch(expectFailure);
-  return items.map((item, index) => {
-    const answer = response?.answers[index];
-    return [item, answer && "bounds" in answer ? answer.bounds : undefined];
-  });
 }

@@ -21,13 +21,11 @@ export class TopicAdmin {
   async create(name: string, settings: TopicSettings): Promise<{ topic: Topic; created: boolean }> {
     checkSettings(settings);
     const { metadata, runtime } = this.context;
-    let id = randomId(runtime.random);
-    let isIdSpent = false;
+    let id: string | undefined;
     const claim = (item: TopicState | undefined) => {
       if (!isFree(item)) return undefined;
-      // An earlier write may have landed unseen, and its topic have been deleted since.
-      if (isIdSpent) id = randomId(runtime.random);
-      isIdSpent = true;
+      // A new id each time, since an earlier one may have been stored and deleted meanwhile.
+      id = randomId(runtime.random);
       return { name, id, phase: "creating", settings } as const;
     };
     let found = await metadata.loadTopic(name);

@@ -1,5 +1,4 @@
 // Becoming a group's coordinator.
-import { updateItem } from "../metadata/item-store.ts";
 import { TABLE_CONCURRENCY } from "../metadata/metadata.ts";
 import type { Stored } from "../protocol/state.ts";
 import type { Tenure } from "../rpc/group-messages.ts";
@@ -36,7 +35,7 @@ export interface Bid {
   readonly yieldsTo: (tenure: Tenure) => boolean;
 }
 
-export function tenureOf({ name, coordinator, coordinatorEpoch }: GroupItem): Tenure {
+function tenureOf({ name, coordinator, coordinatorEpoch }: GroupItem): Tenure {
   return { group: name, broker: coordinator, epoch: coordinatorEpoch };
 }
 
@@ -67,9 +66,7 @@ async function raiseEpoch(items: GroupItems, bid: Bid): Promise<Stored<GroupItem
     if (tenure.broker !== broker && bid.yieldsTo(tenure)) throw notCoordinator(group, tenure);
     return { ...found, coordinator: broker, coordinatorEpoch: tenure.epoch + 1 };
   };
-  const item = await updateItem(await items.getGroup(group), change, (next, overVersion) =>
-    items.groups.write(next, overVersion),
-  );
+  const item = await items.groups.update(await items.getGroup(group), change);
   if (!item) throw notCoordinator(group);
   return item;
 }
@@ -77,12 +74,8 @@ async function raiseEpoch(items: GroupItems, bid: Bid): Promise<Stored<GroupItem
 /** An item that is missing is written too, or an earlier coordinator could still create it. */
 async function fence(items: GroupItems, { groupId, topicId, shard }: ShardId, tenure: Tenure) {
   const id = { groupId, topicId, shard };
-  return updateItem(
-    await items.offsets.get(offsetsKey(id)),
-    (found) => {
-      if (found && found.coordinatorEpoch > tenure.epoch) throw notCoordinator(tenure.group);
-      return { ...id, commits: [], ...found, coordinatorEpoch: tenure.epoch };
-    },
-    (next, overVersion) => items.offsets.write(next, overVersion),
-  );
+  return items.offsets.update(await items.offsets.get(offsetsKey(id)), (found) => {
+    if (found && found.coordinatorEpoch > tenure.epoch) throw notCoordinator(tenure.group);
+    return { ...id, commits: [], ...found, coordinatorEpoch: tenure.epoch };
+  });
 }

@@ -67,11 +67,11 @@ export class Consumers {
     try {
       const result = await poll.run(page);
       if (isNameless && this.isAbandoned(input.signal)) await this.dismiss(group, poll);
-      const { entries, session: seated } = result.cursor;
+      const { entries, session: admitted } = result.cursor;
       return {
         cursor: encodeGroupCursor(runtime.codecs.crc32c, group, result.cursor),
-        session: encodeSession(runtime.codecs.crc32c, group, seated),
-        member: seated.member,
+        session: encodeSession(runtime.codecs.crc32c, group, admitted),
+        member: admitted.member,
         ...standingOf({ state: result.state, grants: entries }),
         reset: freshEntries(cursor?.entries ?? [], entries).map(publicNameOf),
         lag: result.lag,

@@ -2,6 +2,7 @@ import { failure } from "../protocol/errors.ts";
 import { FAILOVER_WAIT_MS } from "../protocol/limits.ts";
 import type { BrokerItem } from "../protocol/state.ts";
 import type { Router } from "../routing/router.ts";
+import { CONNECTION_FAILURES } from "../rpc/errors.ts";
 import type { CoordinatorCalls, Tenure } from "../rpc/group-messages.ts";
 import type { RequestOf, ResponseOf } from "../rpc/messages.ts";
 import { backoffMs } from "../runtime/backoff.ts";
@@ -17,10 +18,7 @@ const ANSWER_TIMEOUT_MS = 12_000;
 const RETRY_BACKOFF = { firstMs: 5, mostMs: 100 };
 const NONE = new Set<string>();
 
-const ROUTE_FAILURES = [
-  ...["connection_refused", "connection_failed", "invalid_frame", "protocol_mismatch"],
-  ...["call_timeout", "call_cancelled", "not_coordinator"],
-];
+const ROUTE_FAILURES = [...CONNECTION_FAILURES, "call_cancelled", "not_coordinator"];
 
 /** Takes calls to a group's coordinator, wherever that is. */
 export class CoordinatorClient {

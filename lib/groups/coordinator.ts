@@ -8,7 +8,7 @@ import type { Router } from "../routing/router.ts";
 import type { Assignment } from "../rpc/group-messages.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { SeamCrossings, type SeamCrossingsParts } from "./seam-crossings.ts";
-import { whyTooLarge } from "./items.ts";
+import { whyTooLarge } from "./limits.ts";
 import type { GroupStore } from "./group-store.ts";
 import type { Logs } from "./logs.ts";
 import { checkSession, remove } from "./membership.ts";
@@ -47,8 +47,7 @@ export class Coordinator {
     this.presences.follow(store.latest.members);
     this.resolver = new TransactionResolver(parts.runtime.clock, store, parts.resolve);
     this.resolver.follow();
-    store.revised.on(() => {
-      if (!store.hasEnded) return;
+    store.ended.on(() => {
       this.presences.follow(new Map());
       this.resolver.follow();
     });

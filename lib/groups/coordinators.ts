@@ -144,8 +144,7 @@ export class Coordinators {
     const coordinator = new Coordinator(this.parts, store);
     this.open.set(tenure.group, coordinator);
     this.used.add(tenure.group);
-    store.revised.on(() => {
-      if (!store.hasEnded) return;
+    store.ended.on(() => {
       this.open.delete(tenure.group);
       this.announcer.withdraw(tenure);
     });

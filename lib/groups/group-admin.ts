@@ -6,7 +6,7 @@ import type { TopicItem } from "../protocol/state.ts";
 import type { PositionReader } from "../reads/position-reader.ts";
 import type { Router } from "../routing/router.ts";
 import type { PartitionPlace } from "../rpc/group-messages.ts";
-import { range } from "../runtime/collections.ts";
+import { range, sumBy } from "../runtime/collections.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { CoordinatorClient } from "./coordinator-client.ts";
 import type { GroupItems } from "./items.ts";
@@ -45,7 +45,7 @@ export class GroupAdmin {
   async describe(group: string): Promise<Wire.GroupDescription> {
     const found = await this.parts.client.call("groupDescribe", { group });
     const offsets = await measureLag(this.parts, found.offsets);
-    const lag = offsets.reduce((sum, offset) => sum + (offset.lag ?? 0), 0);
+    const lag = sumBy(offsets, (offset) => offset.lag ?? 0);
     return { name: group, coordinator: found.coordinator, lag, members: found.members, offsets };
   }
 

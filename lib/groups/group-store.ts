@@ -38,6 +38,8 @@ export class GroupStore {
   readonly revised = new Emitter();
   /** Something has been stored, or the tenure has ended. */
   readonly progressed = new Emitter();
+  /** Told once. The other two are told again if a write that was under way is answered. */
+  readonly ended = new Emitter();
   private readonly changes = { made: 0, stored: 0 };
   private readonly writer: Chore;
   private itemVersion: number;
@@ -98,6 +100,7 @@ export class GroupStore {
     if (this.hasEnded) return;
     this.hasEnded = true;
     void this.writer.stop();
+    this.ended.emit();
     this.progressed.emit();
     this.revised.emit();
   }
@@ -126,6 +129,7 @@ export class GroupStore {
       }
       return this.end();
     }
+    if (group.revision !== before.revision) this.forgetOtherShards(group);
     this.stall = undefined;
     this.stored = group;
     this.changes.stored = made;
@@ -147,6 +151,11 @@ export class GroupStore {
       const known = this.shardVersions.get(partitionKey) ?? 0;
       this.shardVersions.set(partitionKey, await this.put(this.items.offsets, item, known));
     });
+  }
+
+  private forgetOtherShards(group: Group): void {
+    const keys = new Set(shardsOf(group).map((id) => offsetsKey(id).partitionKey));
+    for (const key of this.shardVersions.keys()) if (!keys.has(key)) this.shardVersions.delete(key);
   }
 
   /**

@@ -2,14 +2,10 @@
 // Rows are lists rather than objects because a write is billed, and limited, by its size.
 import { ItemStore, type TableRuntime } from "../metadata/item-store.ts";
 import type { Place } from "../protocol/cursor.ts";
-import { failure } from "../protocol/errors.ts";
-import { MAX_GROUP_PARTITIONS, MAX_GROUP_TOPICS } from "../protocol/groups.ts";
-import { KIB } from "../protocol/limits.ts";
 import { type Attempt, isSameAttempt } from "../protocol/transaction-state.ts";
 import { encodeText } from "../runtime/bytes.ts";
 import type { Codecs } from "../runtime/codecs.ts";
 import { range } from "../runtime/collections.ts";
-import type { MillraceError } from "../runtime/errors.ts";
 import type { TableKey } from "../runtime/table.ts";
 import type { Commit, Group, Member, Slot } from "./state.ts";
 
@@ -64,8 +60,6 @@ export interface OffsetsItem extends ShardId {
 /** With the largest numbers in every field, this many commits fit one write unit. */
 export const SHARD_PARTITIONS = 8;
 const GROUP_SHARDS = 16;
-/** Leaves room, below DynamoDB's 400 KiB, for the numbers in every slot to grow. */
-const MAX_GROUP_ITEM_BYTES = 280 * KIB;
 
 export class GroupItems {
   readonly groups: ItemStore<GroupItem>;
@@ -163,27 +157,6 @@ export function fromItem(item: GroupItem): Group {
   });
   const topics = item.topics.map((topic) => ({ ...topic, slots: topic.slots.map(slotOfRow) }));
   return { name, id, revision, deletedAt, exists, members: new Map(members), topics };
-}
-
-/** Refuses a join, a subscription or a seek that would make the group too large to store. */
-export function checkFits(group: Group): void {
-  const refusal = whyTooLarge(group);
-  if (refusal) throw refusal;
-}
-
-export function whyTooLarge(group: Group): MillraceError | undefined {
-  const partitions = group.topics.reduce((sum, { slots }) => sum + slots.length, 0);
-  const sizeBytes = JSON.stringify(toItem(group, "", 0)).length;
-  for (const [count, limit, what] of [
-    [group.topics.length, MAX_GROUP_TOPICS, "topics"],
-    [partitions, MAX_GROUP_PARTITIONS, "partitions"],
-    [sizeBytes, MAX_GROUP_ITEM_BYTES, "bytes of members and assignments"],
-  ] as const) {
-    if (count <= limit) continue;
-    const message = `Group "${group.name}" would have ${count} ${what}, and the limit is ${limit}. Split it into several groups.`;
-    return failure("group_full", message);
-  }
-  return undefined;
 }
 
 function slotRow({ epoch, holder, isHeld, target, origin }: Slot): SlotRow {

@@ -2,7 +2,12 @@
 import { failure } from "../protocol/errors.ts";
 import type { CursorEntry } from "../protocol/group-cursor.ts";
 import { type PartitionId, partitionKey } from "../protocol/state.ts";
-import { type Attempt, isSameAttempt, type Outcome } from "../protocol/transaction-state.ts";
+import {
+  type Attempt,
+  attemptKey,
+  isSameAttempt,
+  type Outcome,
+} from "../protocol/transaction-state.ts";
 import { advances, commitOf, refusalOf } from "./offsets.ts";
 import { committedOf, type Group, mapSlots, slotOf, slotsOf } from "./state.ts";
 
@@ -67,10 +72,6 @@ export function conclude(group: Group, attempt: Attempt, outcome: Outcome): Grou
     const commit = outcome === "committed" ? pending.commit : slot.commit;
     return { ...slot, commit, pending: undefined };
   });
-}
-
-export function attemptKey({ producerId, epoch }: Attempt): string {
-  return `${producerId}/${epoch}`;
 }
 
 /** Each attempt that has offsets pending in these partitions, by default in any. */

@@ -5,7 +5,7 @@ import type { TopicItem } from "../protocol/state.ts";
 import type { RequestOf, ResponseOf } from "../rpc/messages.ts";
 import { waitUntil } from "../runtime/events.ts";
 import { justLeft, topicRecreated } from "./errors.ts";
-import { checkFits } from "./items.ts";
+import { checkFits } from "./limits.ts";
 import { type Enrolment, join, release, resume, sessionOf } from "./membership.ts";
 import type { Coordinator, Verdict } from "./coordinator.ts";
 import { assignmentOf, type Group, hasChanged, type Member, publicKeyOf } from "./state.ts";
@@ -44,7 +44,7 @@ export async function sync(
   const isChange = group !== store.latest;
   if (isChange) checkFits(group);
   coordinator.apply(() => group);
-  return seat(coordinator, request, member, { isChange, ...(verdict ?? NO_ENTRIES) });
+  return finishSync(coordinator, request, member, { isChange, ...(verdict ?? NO_ENTRIES) });
 }
 
 /** Answers once the poll's member has anything new to hear. */
@@ -71,7 +71,12 @@ interface Decided extends Verdict {
 }
 
 /** Waits for what was decided to be stored, hands over, and says what to read. */
-async function seat(coordinator: Coordinator, request: Sync, member: Member, decided: Decided) {
+async function finishSync(
+  coordinator: Coordinator,
+  request: Sync,
+  member: Member,
+  decided: Decided,
+) {
   const { store } = coordinator;
   const { incarnation } = member;
   const presence = coordinator.presences.require(incarnation);
@@ -88,7 +93,10 @@ async function seat(coordinator: Coordinator, request: Sync, member: Member, dec
     const assignment = coordinator.assignmentOf(incarnation);
     if (presence.poll && isCurrent()) presence.poll.assignment = assignment;
     const session = sessionOf(store.stored, member, request.caller);
-    return { seat: { session, ...assignment }, notCommitted: [...decided.refused, ...unstored] };
+    return {
+      assignment: { session, ...assignment },
+      notCommitted: [...decided.refused, ...unstored],
+    };
   });
 }
 

@@ -7,7 +7,7 @@ import type { Page } from "../reads/pages.ts";
 import type { PositionReader } from "../reads/position-reader.ts";
 import { lagOf } from "../reads/progress.ts";
 import type { Router } from "../routing/router.ts";
-import type { Applicant, Seat } from "../rpc/group-messages.ts";
+import type { Applicant, SessionAssignment } from "../rpc/group-messages.ts";
 import type { RequestOf } from "../rpc/messages.ts";
 import { type Clock, Deadline, sleep } from "../runtime/clock.ts";
 import { hasCode, invariant } from "../runtime/errors.ts";
@@ -59,7 +59,7 @@ const PAUSED_LAG_PATIENCE_MS = 100;
 
 /** One poll, on the broker that it was sent to. The records never pass through the coordinator. */
 export class GroupPoll {
-  /** Known once the coordinator has seated the member, even if the poll then fails. */
+  /** Known once the coordinator has admitted the member, even if the poll then fails. */
   session: Session | undefined;
   private readonly deadline: Deadline;
 
@@ -72,34 +72,45 @@ export class GroupPoll {
 
   async run(page: Page): Promise<GroupPollResult> {
     const { cursor: sent, handOver, options } = this.request;
-    const { seat: first, notCommitted } = await this.enter();
+    const { assignment: first, notCommitted } = await this.enter();
     const { roomBytes } = page;
-    let seat = first;
-    let cursor = resumeAt(seat, sent);
+    let assignment = first;
+    let cursor = resumeAt(assignment, sent);
     // A member with work in flight must hear at once what it is to stop.
     let isUrgent = !handOver && mustStopWork(sent?.entries ?? [], cursor.entries);
     for (;;) {
-      const active = entriesToRead(cursor, seat, options.pause);
+      const active = entriesToRead(cursor, assignment, options.pause);
       const deadline = isUrgent ? new Deadline(this.parts.clock, 0) : this.deadline;
-      const read = await this.read(seat.session, active, deadline, page);
+      const read = await this.read(assignment.session, active, deadline, page);
       const reached = moveOn(cursor, active, read);
       const hasContent = page.roomBytes < roomBytes || read.skipped.length > 0;
       const isOver = hasContent || deadline.passed || options.signal?.aborted;
-      const next = isOver ? undefined : (await this.sync(seat.session, reached, true)).seat;
+      const next = isOver
+        ? undefined
+        : (await this.sync(assignment.session, reached, true)).assignment;
       if (!next) {
         const served = new Set(active);
         const lag =
           read.lag + (await this.lagOf(cursor.entries.filter((each) => !served.has(each))));
-        return { cursor: reached, state: seat.state, notCommitted, lag, skipped: read.skipped };
+        return {
+          cursor: reached,
+          state: assignment.state,
+          notCommitted,
+          lag,
+          skipped: read.skipped,
+        };
       }
-      seat = next;
-      cursor = resumeAt(seat, reached);
+      assignment = next;
+      cursor = resumeAt(assignment, reached);
       isUrgent = mustStopWork(reached.entries, cursor.entries);
     }
   }
 
   /** A poll that crossed its own member's leave has been abandoned. Any other may rejoin. */
-  private async enter(): Promise<{ seat: Seat; notCommitted: readonly NotCommitted[] }> {
+  private async enter(): Promise<{
+    assignment: SessionAssignment;
+    notCommitted: readonly NotCommitted[];
+  }> {
     const {
       caller,
       cursor,
@@ -107,10 +118,10 @@ export class GroupPoll {
     } = this.request;
     for (;;) {
       try {
-        const { seat, notCommitted } = await this.sync(caller, cursor, false);
-        invariant(seat, "only a resumed poll goes without a seat");
-        this.session = seat.session;
-        return { seat, notCommitted };
+        const { assignment, notCommitted } = await this.sync(caller, cursor, false);
+        invariant(assignment, "only a resumed poll goes without an assignment");
+        this.session = assignment.session;
+        return { assignment, notCommitted };
       } catch (error) {
         if (!hasCode(error, "just_left")) throw error;
         await sleep(this.parts.clock, 2 * RETRY_DELAY_MS, signal);

@@ -5,13 +5,16 @@ import type { CursorEntry, GroupCursor } from "../protocol/group-cursor.ts";
 import { partitionKey } from "../protocol/state.ts";
 import type { PollResult } from "../reads/poll.ts";
 import type { TopicPosition } from "../reads/track.ts";
-import type { PartitionGrant, Seat } from "../rpc/group-messages.ts";
+import type { PartitionGrant, SessionAssignment } from "../rpc/group-messages.ts";
 import { lowestBy } from "../runtime/collections.ts";
 import { isPast } from "./offsets.ts";
 import { publicKeyOf } from "./state.ts";
 
 /** Goes on from the cursor where its epoch still holds, but never from below the commit. */
-export function resumeAt({ session, grants }: Seat, sent: GroupCursor | undefined): GroupCursor {
+export function resumeAt(
+  { session, grants }: SessionAssignment,
+  sent: GroupCursor | undefined,
+): GroupCursor {
   const continued = finderIn(sent?.entries ?? []);
   const entries = grants.map((grant): CursorEntry => {
     const { topic, topicId, partition, epoch, committed, isRevoking } = grant;
@@ -30,7 +33,7 @@ export function resumeAt({ session, grants }: Seat, sent: GroupCursor | undefine
 /** In their turn. Those that are paused, wait for a transaction or were unsubscribed are left out. */
 export function entriesToRead(
   { entries, turn }: GroupCursor,
-  { grants, session }: Seat,
+  { grants, session }: SessionAssignment,
   pause: readonly TopicPartition[],
 ): CursorEntry[] {
   const idle = new Set([...pause, ...grants.filter((grant) => grant.isPending)].map(publicKeyOf));

@@ -72,6 +72,8 @@ export class SeamCrossings {
   follow(): void {
     if (this.store.hasEnded) return void this.looks.stop();
     const slots = this.slotsOfGrownTopics();
+    const keys = new Set(slots.map(partitionKey));
+    for (const key of this.emptyRanges.keys()) if (!keys.has(key)) this.emptyRanges.delete(key);
     const waits = slots.map((id) => this.waitsFor(id));
     if (slots.some((id) => this.endToLookAt(id) !== undefined)) this.looks.request();
     if (areSame(waits, this.waits)) return;

@@ -68,6 +68,27 @@ export class ItemStore<T extends object> {
     );
   }
 
+  /**
+   * Applies a change to the item as last known, and again to whatever is found in the way.
+   * The change must be idempotent, since it may meet its own result.
+   */
+  async update(
+    known: Stored<T> | undefined,
+    change: Change<T>,
+    onSeen?: (item: Stored<T>) => void,
+  ): Promise<Stored<T> | undefined> {
+    let current = known;
+    for (let attempt = 0; attempt < UPDATE_ATTEMPTS; attempt++) {
+      const next = change(current);
+      if (!next) return current;
+      const { written, item } = await this.write(next, current?.version ?? 0);
+      if (item) onSeen?.(item);
+      if (written) return item;
+      current = item;
+    }
+    throw failure("unavailable", "Too many changes are being made to this at once. Retry.");
+  }
+
   /** Gives `undefined` while the outcome is open. The caller then repeats the identical write. */
   private async attempt(row: TableRow): Promise<WriteResult<T> | undefined> {
     const { table } = this.runtime;
@@ -82,26 +103,6 @@ export class ItemStore<T extends object> {
     if ((found?.version ?? 0) === row.version - 1) return undefined;
     return { written: false, item: found && itemOf(found) };
   }
-}
-
-/**
- * Applies a change to the item as last known, and again to whatever is found in the way.
- * The change must be idempotent, since it may meet its own result.
- */
-export async function updateItem<T>(
-  known: Stored<T> | undefined,
-  change: Change<T>,
-  write: (next: T, overVersion: number) => Promise<WriteResult<T>>,
-): Promise<Stored<T> | undefined> {
-  let current = known;
-  for (let attempt = 0; attempt < UPDATE_ATTEMPTS; attempt++) {
-    const next = change(current);
-    if (!next) return current;
-    const result = await write(next, current?.version ?? 0);
-    if (result.written) return result.item;
-    current = result.item;
-  }
-  throw failure("unavailable", "Too many changes are being made to this at once. Retry.");
 }
 
 export function itemOf<T>(row: TableRow): Stored<T> {

@@ -1,9 +1,8 @@
 import { failure } from "../protocol/errors.ts";
-import { Chore } from "../runtime/chore.ts";
-import { type Cancel, Deadline, every, within } from "../runtime/clock.ts";
+import { type Cancel, Deadline, within } from "../runtime/clock.ts";
 import { expectFailure } from "../runtime/errors.ts";
 import type { Emitter } from "../runtime/events.ts";
-import { EVERY_SCOPE } from "./change-feed.ts";
+import { followScope } from "./change-feed.ts";
 import { API_KEYS, type KeyItem, type KeyRuntime, KeyStore } from "./key-store.ts";
 
 /** With the longest poll after it, a revoked key delivers nothing 30 seconds on. */
@@ -15,8 +14,6 @@ const TABLE_PATIENCE_MS = 1000;
 const SILENCE_MS = 3000;
 /** Anyone can make up ids, and elections need the same table. */
 const STRANGERS_PER_SECOND = 50;
-/** For a change whose announcement was lost. */
-const BACKSTOP_INTERVAL_MS = 60_000;
 
 /** Both clocks, since one can be set back and the other may stand still in a frozen Lambda. */
 interface Moment {
@@ -37,7 +34,7 @@ export class KeyCache {
   private readonly entries = new Map<string, Entry>();
   private silence: Deadline;
   private strangers: { readonly second: Deadline; count: number } | undefined;
-  private cancels: Cancel[] = [];
+  private stopFollowing: Cancel | undefined;
 
   constructor(private readonly runtime: KeyRuntime) {
     this.store = new KeyStore(runtime);
@@ -48,19 +45,12 @@ export class KeyCache {
   /** For a broker: holds every key, so that it needs no table. After a failure, call it again. */
   async start(heard: Emitter<string>): Promise<void> {
     this.stop();
-    const chore = new Chore(this.runtime, () => this.loadAll());
-    this.cancels = [
-      heard.on((scope) => {
-        if (scope === API_KEYS || scope === EVERY_SCOPE) chore.request();
-      }),
-      every(this.runtime.clock, BACKSTOP_INTERVAL_MS, () => chore.request()),
-      () => void chore.stop(),
-    ];
+    this.stopFollowing = followScope(this.runtime, heard, API_KEYS, () => this.loadAll());
     await this.loadAll();
   }
 
   stop(): void {
-    for (const cancel of this.cancels) cancel();
+    this.stopFollowing?.();
   }
 
   /** Fails with `table_unavailable` or `overloaded` only for a key that it has never seen. */

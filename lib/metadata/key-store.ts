@@ -5,7 +5,7 @@ import { expectFailure } from "../runtime/errors.ts";
 import { Emitter } from "../runtime/events.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { ChangeFeed } from "./change-feed.ts";
-import { type Change, ItemStore, type TableRuntime, updateItem } from "./item-store.ts";
+import { type Change, ItemStore, type TableRuntime } from "./item-store.ts";
 import { hashOfKey, idOfKey } from "./key-text.ts";
 
 export type KeyRuntime = TableRuntime & Pick<Runtime, "codecs">;
@@ -81,9 +81,7 @@ export class KeyStore {
   }
 
   private async update(id: string, change: Change<KeyState>): Promise<KeyItem | undefined> {
-    const item = await updateItem(await this.get(id), change, (next, overVersion) =>
-      this.items.write(next, overVersion),
-    );
+    const item = await this.items.update(await this.get(id), change);
     if (!item) return undefined;
     this.changed.emit(item);
     // Only a head start: every server reads a key again before it goes on trusting it.

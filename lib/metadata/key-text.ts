@@ -1,4 +1,5 @@
 // A key is `millrace_<id>_<secret>`. The prefix lets a scanner find one that has leaked.
+import { base64Of } from "../records/base64.ts";
 import { encodeText } from "../runtime/bytes.ts";
 import type { Codecs } from "../runtime/codecs.ts";
 import { type Random, randomId } from "../runtime/random.ts";
@@ -28,5 +29,5 @@ export function redactKeys(text: string): string {
 }
 
 export function hashOfKey(codecs: Pick<Codecs, "sha256">, key: string): string {
-  return btoa(String.fromCharCode(...codecs.sha256(encodeText(key))));
+  return base64Of(codecs.sha256(encodeText(key)));
 }

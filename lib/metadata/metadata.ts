@@ -12,13 +12,7 @@ import { Emitter } from "../runtime/events.ts";
 import { mapConcurrently } from "../runtime/tasks.ts";
 import { Catalog } from "./catalog.ts";
 import { clusterSecret } from "./cluster-secret.ts";
-import {
-  ItemStore,
-  updateItem,
-  type Change,
-  type TableRuntime,
-  type WriteResult,
-} from "./item-store.ts";
+import { ItemStore, type Change, type TableRuntime, type WriteResult } from "./item-store.ts";
 import { BROKERS, TABLE_KEYS, partitionsKey, TOPICS } from "./table-keys.ts";
 
 /** How many table calls one piece of bulk work keeps under way. */
@@ -86,25 +80,21 @@ export class Metadata {
     id: PartitionId,
     change: Change<PartitionState>,
   ): Promise<PartitionItem | undefined> {
-    return updateItem(this.catalog.partition(id), change, (next, overVersion) =>
-      this.writePartition(next, overVersion),
+    return this.partitions.update(this.catalog.partition(id), change, (item) =>
+      this.learn({ partitions: [item] }),
     );
   }
 
   updateTopic(name: string, change: Change<TopicState>): Promise<TopicItem | undefined> {
-    return updateItem(this.catalog.topic(name), change, async (next, overVersion) => {
-      const result = await this.topics.write(next, overVersion);
-      if (result.item) this.learn({ topics: [result.item] });
-      return result;
-    });
+    return this.topics.update(this.catalog.topic(name), change, (item) =>
+      this.learn({ topics: [item] }),
+    );
   }
 
   updateBroker(id: string, change: Change<BrokerState>): Promise<BrokerItem | undefined> {
-    return updateItem(this.catalog.broker(id), change, async (next, overVersion) => {
-      const result = await this.brokers.write(next, overVersion);
-      if (result.item) this.learn({ brokers: [result.item] });
-      return result;
-    });
+    return this.brokers.update(this.catalog.broker(id), change, (item) =>
+      this.learn({ brokers: [item] }),
+    );
   }
 
   private async absorbWhole(topic: TopicItem): Promise<void> {

@@ -1,15 +1,14 @@
 import { Chore } from "../runtime/chore.ts";
 import { every, type Cancel } from "../runtime/clock.ts";
 import { mapConcurrently } from "../runtime/tasks.ts";
-import { EVERY_SCOPE } from "./change-feed.ts";
+import { BROKERS_SCOPE, EVERY_SCOPE, TOPIC_SCOPE_PREFIX, topicScope } from "./change-feed.ts";
 import type { TableRuntime } from "./item-store.ts";
 import { TABLE_CONCURRENCY, type Metadata } from "./metadata.ts";
 
-export const BROKERS_SCOPE = "brokers";
-const TOPIC_LIST_SCOPE = "topics";
-const TOPIC_PREFIX = "topic:";
-export const topicScope = (name: string): string => TOPIC_PREFIX + name;
+export { BROKERS_SCOPE };
 
+/** Never announced: only a broker itself asks for it. */
+const TOPIC_LIST_SCOPE = "topics";
 const LOAD_REST_MS = 100;
 const SWEEP_INTERVAL_MS = 10_000;
 /** Lets a failover finish first, and the dead process's last writes land. */
@@ -80,8 +79,8 @@ export class Refresher {
     if (scope === EVERY_SCOPE) await metadata.loadEverything();
     else if (scope === BROKERS_SCOPE) await metadata.loadBrokers();
     else if (scope === TOPIC_LIST_SCOPE) await metadata.loadChangedTopics();
-    else if (scope.startsWith(TOPIC_PREFIX)) {
-      await metadata.loadTopic(scope.slice(TOPIC_PREFIX.length));
+    else if (scope.startsWith(TOPIC_SCOPE_PREFIX)) {
+      await metadata.loadTopic(scope.slice(TOPIC_SCOPE_PREFIX.length));
     }
   }
 }

@@ -1,6 +1,6 @@
 import type { GroupDescription, GroupSummary } from "../protocol/groups.ts";
 import { type Clock, Deadline, within } from "../runtime/clock.ts";
-import { groupBy } from "../runtime/collections.ts";
+import { groupBy, sumBy } from "../runtime/collections.ts";
 import { expectFailure } from "../runtime/errors.ts";
 import { mapConcurrently } from "../runtime/tasks.ts";
 
@@ -63,7 +63,7 @@ function lagsOf({ name: group, offsets }: GroupDescription): Lag[] {
     ([topic, partitions]) => ({
       group,
       topic,
-      records: partitions.reduce((sum, { lag }) => sum + (lag ?? 0), 0),
+      records: sumBy(partitions, ({ lag }) => lag ?? 0),
       seconds: Math.floor(Math.max(...partitions.map(({ lagMs }) => lagMs ?? 0)) / 1000),
     }),
   );

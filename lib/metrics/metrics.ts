@@ -2,6 +2,7 @@ import type { ClusterStatus } from "../protocol/cluster.ts";
 import type { BrokerProcess } from "../protocol/state.ts";
 import { readBatchHeader } from "../records/batch-header.ts";
 import type { Handlers } from "../rpc/messages.ts";
+import { totalBytes } from "../runtime/bytes.ts";
 import { type Cancel, every } from "../runtime/clock.ts";
 import { expectFailure } from "../runtime/errors.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -36,7 +37,7 @@ export class Metrics {
   /** Every write passes here, whether a Lambda or a broker took it. */
   countingAppends(append: Handlers["append"]): Handlers["append"] {
     return async (request, call) => {
-      const sizeBytes = request.batches.reduce((sum, batch) => sum + batch.length, 0);
+      const sizeBytes = totalBytes(request.batches);
       const response = await append(request, call);
       if (response.duplicate) return response;
       const [batch] = request.batches;

@@ -3,6 +3,7 @@ import type { SegmentSummary } from "../log/segment.ts";
 import type { Catalog } from "../metadata/catalog.ts";
 import { shortfallBytes, type Space } from "../partition/tier-policy.ts";
 import type { TieredReplica } from "../partition/tier-replica.ts";
+import { sumBy } from "../runtime/collections.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Tier } from "../tiering/tier.ts";
 
@@ -33,7 +34,7 @@ export function ledPartitions({ runtime, metadata, replicas, tier }: StoragePart
       topic,
       partition: id.partition,
       endOffset: log.commitOffset,
-      untieredBytes: untiered.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0),
+      untieredBytes: sumBy(untiered, ({ sizeBytes }) => sizeBytes),
       uploadDelaySeconds: Math.floor(delayMs / 1000),
     };
   });

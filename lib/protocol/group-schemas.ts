@@ -16,11 +16,12 @@ import {
   type SeekRequest,
 } from "./groups.ts";
 import { MAX_PARTITIONS, MAX_READ_RECORDS } from "./limits.ts";
-import { NAME_PATTERN, NAME_RULE, quote } from "./names.ts";
+import { NAME_PATTERN, NAME_RULE } from "./names.ts";
 import {
   flag,
   integer,
   nameSchema,
+  nestedObject,
   readOptionsShape,
   startSchema,
   timeSchema,
@@ -33,16 +34,6 @@ const timeoutMs = integer(LEAST_GROUP_TIMEOUT_MS, MOST_GROUP_TIMEOUT_MS);
 const TOPICS = `a list of 1 to ${MAX_GROUP_TOPICS} names, each of ${NAME_RULE}`;
 const topics = z.array(z.string(TOPICS).regex(NAME_PATTERN), TOPICS).min(1).max(MAX_GROUP_TOPICS);
 
-/** An object inside a request, whose error names any field that it should not have. */
-function entry<Shape extends z.ZodRawShape>(shape: Shape, expected: string) {
-  return z.strictObject(shape, {
-    error: (issue) =>
-      issue.code === "unrecognized_keys"
-        ? `${expected}, with no field ${quote(issue.keys[0] ?? "")}`
-        : expected,
-  });
-}
-
 function partitionShape(list: string) {
   const topic = `${list}, each "topic" a name of ${NAME_RULE}`;
   const partition = `${list}, each "partition" an integer from 0 to ${MAX_PARTITIONS - 1}`;
@@ -54,13 +45,13 @@ function partitionShape(list: string) {
 
 const PARTITIONS = `a list of at most ${MAX_GROUP_PARTITIONS} {"topic", "partition"}`;
 const partitions = z
-  .array(entry(partitionShape(PARTITIONS), PARTITIONS), PARTITIONS)
+  .array(nestedObject(partitionShape(PARTITIONS), PARTITIONS), PARTITIONS)
   .max(MAX_GROUP_PARTITIONS);
 
 const OFFSETS = `a list of at most ${MAX_GROUP_PARTITIONS} {"topic", "partition", "offset"}`;
 const offset = z.int(`${OFFSETS}, each "offset" an integer from 0`).min(0);
 const offsets = z
-  .array(entry({ ...partitionShape(OFFSETS), offset }, OFFSETS), OFFSETS)
+  .array(nestedObject({ ...partitionShape(OFFSETS), offset }, OFFSETS), OFFSETS)
   .max(MAX_GROUP_PARTITIONS)
   .describe("Commits only these, each the next offset to read and no further than the cursor.");
 
@@ -115,9 +106,9 @@ export const seekSchema = z.strictObject({
   to: z.union(
     [
       z.enum(["earliest", "latest"]),
-      entry({ offset: z.int(TARGET).min(0) }, TARGET),
-      entry({ time: timeSchema }, TARGET),
-      entry({ cursor: z.string(TARGET) }, TARGET),
+      nestedObject({ offset: z.int(TARGET).min(0) }, TARGET),
+      nestedObject({ time: timeSchema }, TARGET),
+      nestedObject({ cursor: z.string(TARGET) }, TARGET),
     ],
     TARGET,
   ),

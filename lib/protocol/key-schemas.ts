@@ -7,8 +7,7 @@ import {
   type KeyList,
 } from "./keys.ts";
 import { MAX_NAME_LENGTH } from "./limits.ts";
-import { quote } from "./names.ts";
-import { nameSchema, timeSchema } from "./request-schemas.ts";
+import { nameSchema, nestedObject, timeSchema } from "./request-schemas.ts";
 import { timeMs } from "./response-schemas.ts";
 
 const GRANTS = 'a list of at least one {"action", "topics", "groups"}';
@@ -26,16 +25,10 @@ const patterns = z
   .transform((list) => list ?? undefined)
   .describe("Names, or prefixes that end in `*`. By default, none.");
 
-export const grantSchema = z
-  .strictObject(
-    { action: z.enum(ACTIONS, ACTION), topics: patterns, groups: patterns },
-    {
-      error: (issue) =>
-        issue.code === "unrecognized_keys"
-          ? `${GRANTS}, with no field ${quote(issue.keys[0] ?? "")}`
-          : GRANTS,
-    },
-  )
+export const grantSchema = nestedObject(
+  { action: z.enum(ACTIONS, ACTION), topics: patterns, groups: patterns },
+  GRANTS,
+)
   // Its maker would believe that the lists confine it.
   .refine(
     ({ action, topics, groups }) => action !== "cluster" || !(topics ?? groups),

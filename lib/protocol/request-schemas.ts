@@ -14,7 +14,7 @@ import {
   MAX_WAIT_MS,
   MIB,
 } from "./limits.ts";
-import { NAME_PATTERN, NAME_RULE } from "./names.ts";
+import { NAME_PATTERN, NAME_RULE, quote } from "./names.ts";
 import type { ReadRequest, TimeInput } from "./reads.ts";
 import type { NewTopic, TopicPatch, TopicSettings } from "./topics.ts";
 
@@ -22,8 +22,18 @@ export function integer(least: number, most = Number.MAX_SAFE_INTEGER) {
   return z.int(`an integer from ${least} to ${most}`).min(least).max(most);
 }
 
-export function oneOf<const Words extends readonly string[]>(...words: Words) {
+function oneOf<const Words extends readonly string[]>(...words: Words) {
   return z.enum(words, words.map((word) => `"${word}"`).join(" or "));
+}
+
+/** An object inside a request, whose error names any field that it should not have. */
+export function nestedObject<Shape extends z.ZodRawShape>(shape: Shape, expected: string) {
+  return z.strictObject(shape, {
+    error: (issue) =>
+      issue.code === "unrecognized_keys"
+        ? `${expected}, with no field ${quote(issue.keys[0] ?? "")}`
+        : expected,
+  });
 }
 
 export const flag = z.boolean("true or false");

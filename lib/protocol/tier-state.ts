@@ -52,7 +52,7 @@ export interface TransactionsSnapshot {
   readonly aborted: readonly number[];
 }
 
-/** Beside its dedupe ids, all that a replica needs in order to go on from some batch without holding any before it. */
+/** With the dedupe ids, all that a replica needs to go on from a batch without any before it. */
 export interface StateSnapshot {
   readonly history: readonly EpochSpan[];
   readonly appendedAtMs: number;

@@ -33,3 +33,7 @@ export function attemptOf({ key, producerId, epoch }: Attempt): Attempt {
 export function isSameAttempt(one: Attempt, other: Attempt): boolean {
   return one.producerId === other.producerId && one.epoch === other.epoch;
 }
+
+export function attemptKey({ producerId, epoch }: Attempt): string {
+  return `${producerId}/${epoch}`;
+}

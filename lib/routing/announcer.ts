@@ -1,7 +1,6 @@
-import { ChangeFeed } from "../metadata/change-feed.ts";
+import { BROKERS_SCOPE, ChangeFeed, topicScope } from "../metadata/change-feed.ts";
 import type { TableRuntime } from "../metadata/item-store.ts";
 import type { Metadata } from "../metadata/metadata.ts";
-import { BROKERS_SCOPE, topicScope } from "../metadata/refresher.ts";
 import type { Items } from "../protocol/state.ts";
 import type { RpcClient } from "../rpc/client.ts";
 import { Chore } from "../runtime/chore.ts";

@@ -3,7 +3,7 @@ import type { Metadata } from "../metadata/metadata.ts";
 import { failure } from "../protocol/errors.ts";
 import type { BrokerItem, PartitionId, TopicItem } from "../protocol/state.ts";
 import type { CallOptions, Lane, RpcClient } from "../rpc/client.ts";
-import { rpcFailure, withDetails } from "../rpc/errors.ts";
+import { CONNECTION_FAILURES, rpcFailure, withDetails } from "../rpc/errors.ts";
 import type { CallName, RequestOf, ResponseOf } from "../rpc/messages.ts";
 import { backoffMs } from "../runtime/backoff.ts";
 import { sleep, within, type Cancel, type Deadline } from "../runtime/clock.ts";
@@ -46,9 +46,10 @@ const ELECTION_PATIENCE_MS = 1000;
 
 /** Trouble with the way to the leader, which an election or a new connection may end. */
 const ROUTE_FAILURES = [
-  ...["connection_refused", "connection_failed", "invalid_frame", "protocol_mismatch"],
-  "wrong_secret",
-  ...["call_timeout", "not_leader", "replica_failed", "leader_unavailable"],
+  ...CONNECTION_FAILURES,
+  "not_leader",
+  "replica_failed",
+  "leader_unavailable",
 ];
 
 /** The leader is there and says why it must wait, so these are also what the caller hears. */
@@ -182,7 +183,7 @@ export class Router {
     do {
       const response = await within(this.runtime.clock, ROUTE_CHECK_INTERVAL_MS, call);
       if (response) return response;
-      this.watchRoutes(request, route)?.();
+      this.lookForMove(request, route);
     } while (!deadline.passed && !this.hasMoved(request, route));
     throw rpcFailure("call_timeout", `Broker ${route.broker.id} did not answer in time.`);
   }
@@ -202,6 +203,12 @@ export class Router {
   private hasMoved(id: PartitionId, from: Route | undefined): boolean {
     const route = this.leaderOf(id);
     return route?.epoch !== from?.epoch || route?.broker.rpcAddress !== from?.broker.rpcAddress;
+  }
+
+  /** A watch makes its first look at once, so one that is cancelled at once is a single look. */
+  private lookForMove(id: PartitionId, failing: Route): void {
+    const stopWatching = this.watchRoutes(id, failing);
+    stopWatching?.();
   }
 
   private watchRoutes({ topicId }: PartitionId, failing: Route | undefined): Cancel | undefined {

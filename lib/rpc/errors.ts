@@ -21,6 +21,12 @@ const RETRYABLE = {
   topic_deleted: false,
 } as const;
 
+/** A broker was not reached, or did not answer. Another connection or another broker may do. */
+export const CONNECTION_FAILURES = [
+  ...["connection_refused", "connection_failed", "call_timeout"],
+  ...["invalid_frame", "protocol_mismatch", "wrong_secret"],
+];
+
 interface Details {
   /** Given only when the call certainly appended nothing. */
   written?: "no";

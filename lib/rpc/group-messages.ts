@@ -33,7 +33,7 @@ export interface Assignment {
   readonly grants: readonly PartitionGrant[];
 }
 
-export interface Seat extends Assignment {
+export interface SessionAssignment extends Assignment {
   readonly session: Session;
 }
 
@@ -88,10 +88,10 @@ export interface CoordinatorCalls {
       /** The member has no work in flight that it could still commit. */
       handOver: boolean;
       pollId: string;
-      /** The poll has been waiting. It gets no seat if its member has since left or polled anew. */
+      /** The poll has been waiting. It gets no assignment if its member has since left or polled anew. */
       isResumed: boolean;
     };
-    response: Committed & { seat?: Seat };
+    response: Committed & { assignment?: SessionAssignment };
   };
   /** Keeps a poll's member alive, and answers once the poll should sync again. */
   groupWatch: {

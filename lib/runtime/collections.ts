@@ -28,3 +28,9 @@ function ranksBelow(rank: number[], other: number[]): boolean {
 export function range(count: number): number[] {
   return Array.from({ length: count }, (_, index) => index);
 }
+
+export function sumBy<T>(items: Iterable<T>, amountOf: (item: T) => number): number {
+  let sum = 0;
+  for (const item of items) sum += amountOf(item);
+  return sum;
+}

@@ -1,5 +1,6 @@
 // A partition's manifest, and the changes that can be made to it. All of it is pure.
 import { NOTHING_TIERED, type TierBounds } from "../protocol/tier-state.ts";
+import { sumBy } from "../runtime/collections.ts";
 
 /** Batches in the object `<stem>.log`, with their index in `<stem>.index`. Never empty. */
 export interface TieredSegment {
@@ -75,7 +76,7 @@ export function namesListedIn(manifest: Manifest): string[] {
 }
 
 export function sizeOf(segments: readonly TieredSegment[]): number {
-  return segments.reduce((total, segment) => total + segment.sizeBytes, 0);
+  return sumBy(segments, ({ sizeBytes }) => sizeBytes);
 }
 
 /** `Infinity` if none is known. */

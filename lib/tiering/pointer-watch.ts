@@ -1,8 +1,7 @@
-import { EVERY_SCOPE } from "../metadata/change-feed.ts";
+import { followScope } from "../metadata/change-feed.ts";
 import type { ItemStore, TableRuntime } from "../metadata/item-store.ts";
 import { type PartitionId, partitionKey } from "../protocol/state.ts";
-import { Chore } from "../runtime/chore.ts";
-import { type Cancel, every } from "../runtime/clock.ts";
+import type { Cancel } from "../runtime/clock.ts";
 import { range } from "../runtime/collections.ts";
 import { Emitter } from "../runtime/events.ts";
 import { Coalescer } from "../runtime/tasks.ts";
@@ -16,9 +15,6 @@ import {
   shardOf,
   shardScope,
 } from "./pointer.ts";
-
-/** For a maintenance run that died between a change and its announcement. */
-const BACKSTOP_INTERVAL_MS = 60_000;
 
 /** Every partition's pointer, as this broker last saw it. One never goes back. */
 export class PointerWatch {
@@ -35,14 +31,9 @@ export class PointerWatch {
 
   async start(heard: Emitter<string>): Promise<void> {
     this.stop();
-    this.cancels = this.loads.flatMap((load, shard) => {
-      const chore = new Chore(this.runtime, () => load.run());
-      const hear = (scope: string) => {
-        if (scope === EVERY_SCOPE || scope === shardScope(shard)) chore.request();
-      };
-      const backstop = every(this.runtime.clock, BACKSTOP_INTERVAL_MS, () => chore.request());
-      return [heard.on(hear), backstop, () => void chore.stop()];
-    });
+    this.cancels = this.loads.map((load, shard) =>
+      followScope(this.runtime, heard, shardScope(shard), () => load.run()),
+    );
     await Promise.all(this.loads.map((load) => load.run()));
   }
 

@@ -23,7 +23,8 @@ const OUTPUT_LIMIT_BYTES = 80 * MIB;
 
 /**
  * Stores what a filter keeps of some neighbouring segments, as one where that fits. Any filter
- * drops aborted and control batches; without one no batch is opened. A lone segment that loses nothing is its own output.
+ * drops aborted and control batches; without one no batch is opened. A lone segment that loses
+ * nothing is its own output.
  */
 export async function rewrite(
   codecs: Codecs,

@@ -28,7 +28,7 @@ export function isExpiryDue(summary: Summary, retention: Retention, nowMs: numbe
 }
 
 /** Drops the oldest segments while they are too old, or while the rest alone are large enough. */
-export function withoutExpired(manifest: Manifest, retention: Retention, nowMs: number) {
+function withoutExpired(manifest: Manifest, retention: Retention, nowMs: number) {
   const { segments } = manifest;
   let restBytes = sizeOf(segments);
   const keptFrom = segments.findIndex(({ sizeBytes, lastAppendedAtMs }) => {

@@ -3,6 +3,7 @@ import type { Log } from "../log/log.ts";
 import { MIB } from "../protocol/limits.ts";
 import type { PartitionId } from "../protocol/state.ts";
 import type { StateSnapshot } from "../protocol/tier-state.ts";
+import { sumBy } from "../runtime/collections.ts";
 import type { Tier } from "./tier.ts";
 
 /** A follower that lacks less than this of what is tiered keeps its own history, and copies. */
@@ -23,7 +24,7 @@ export async function startingState(
   const lacking = log.segments.filter(
     ({ endOffset }) => endOffset > followerEndOffset && endOffset <= knownOffset,
   );
-  const lackingBytes = lacking.reduce((total, segment) => total + segment.sizeBytes, 0);
+  const lackingBytes = sumBy(lacking, ({ sizeBytes }) => sizeBytes);
   const canCopy = followerEndOffset >= evictedOffset;
   if (canCopy && lackingBytes <= (followerEndOffset === 0 ? 0 : COPY_LIMIT_BYTES)) return undefined;
   return log.stateAt(lacking.at(-1)?.endOffset ?? evictedOffset);

@@ -1,4 +1,4 @@
-import { type ItemStore, updateItem } from "../metadata/item-store.ts";
+import type { ItemStore } from "../metadata/item-store.ts";
 import { failure } from "../protocol/errors.ts";
 import { expectFailure, hasCode, MillraceError } from "../runtime/errors.ts";
 import { EMPTY_MANIFEST, type Manifest, namesOf, stateNamesIn } from "./manifest.ts";
@@ -73,15 +73,11 @@ export class TierWriter {
 
   /** Changes fields of the pointer that are no part of the manifest. */
   async amend(change: (pointer: Pointer) => Partial<PointerState> | undefined): Promise<void> {
-    const amended = await updateItem<PointerState>(
-      this.pointer,
-      (pointer) => {
-        if (!pointer) throw topicDeleted();
-        const fields = change(pointer);
-        return fields && { ...pointer, ...fields };
-      },
-      (next, overVersion) => this.pointers.write(next, overVersion),
-    );
+    const amended = await this.pointers.update(this.pointer, (pointer) => {
+      if (!pointer) throw topicDeleted();
+      const fields = change(pointer);
+      return fields && { ...pointer, ...fields };
+    });
     this.see(amended);
   }
 

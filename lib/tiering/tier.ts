@@ -1,6 +1,5 @@
 import { absorbIds } from "../log/id-files.ts";
 import { IdWindow } from "../log/id-window.ts";
-import { updateItem } from "../metadata/item-store.ts";
 import { failure } from "../protocol/errors.ts";
 import type { PartitionId } from "../protocol/state.ts";
 import { NOTHING_TIERED, type StateSnapshot, type TierBounds } from "../protocol/tier-state.ts";
@@ -10,7 +9,7 @@ import { TierWriter, contended, topicDeleted } from "./tier-writer.ts";
 import { boundsIn, type Manifest } from "./manifest.ts";
 import { Objects, type TierRuntime } from "./objects.ts";
 import { PointerWatch } from "./pointer-watch.ts";
-import { firstPointer, type Pointer, type PointerState, pointerStore } from "./pointer.ts";
+import { firstPointer, type Pointer, pointerStore } from "./pointer.ts";
 import { type TierRead, TierReader, type TierSlice } from "./tier-reader.ts";
 import { type UploadSource, uploadSegments } from "./upload.ts";
 
@@ -102,15 +101,10 @@ export class Tier {
 
   /** Once this returns, no leader of an earlier epoch can add to the manifest. */
   async fence(id: PartitionId, epoch: number): Promise<Pointer> {
-    const store = pointerStore(this.runtime);
-    const pointer = await updateItem<PointerState>(
-      this.pointers.get(id),
-      (found) => {
-        if (found && found.leaderEpoch >= epoch) return undefined;
-        return { ...(found ?? firstPointer(id, this.runtime.clock.nowMs())), leaderEpoch: epoch };
-      },
-      (next, overVersion) => store.write(next, overVersion),
-    );
+    const pointer = await pointerStore(this.runtime).update(this.pointers.get(id), (found) => {
+      if (found && found.leaderEpoch >= epoch) return undefined;
+      return { ...(found ?? firstPointer(id, this.runtime.clock.nowMs())), leaderEpoch: epoch };
+    });
     invariant(pointer, "a pointer that was written is there");
     this.pointers.absorb(pointer);
     if (pointer.leaderEpoch > epoch) {

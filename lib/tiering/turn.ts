@@ -9,7 +9,7 @@ import { isTurnDue } from "./rewrite-plans.ts";
 import { type Allowance, Rewriter } from "./rewriter.ts";
 
 /** How long a run that died keeps others from its partition. */
-export const CLAIM_MS = 60_000;
+const CLAIM_MS = 60_000;
 
 export function wantsTurn(pointer: Pointer, settings: TopicSettings, nowMs: number): boolean {
   const { busy, atMs } = pointer.turn;

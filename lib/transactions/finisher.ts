@@ -1,7 +1,11 @@
-import { updateItem } from "../metadata/item-store.ts";
 import { fateOf, isFinished } from "../metadata/transaction-store.ts";
 import type { TransactionItem, TransactionStore } from "../metadata/transaction-store.ts";
-import { attemptOf, type Attempt, type Outcome } from "../protocol/transaction-state.ts";
+import {
+  attemptKey,
+  attemptOf,
+  type Attempt,
+  type Outcome,
+} from "../protocol/transaction-state.ts";
 import type { TransactionState, TransactionTopic } from "../protocol/transaction-state.ts";
 import type { Patience, Router } from "../routing/router.ts";
 import { Deadline, type Clock } from "../runtime/clock.ts";
@@ -34,7 +38,7 @@ export class Finisher {
     if (isFinished(item) || outcome === "open" || outcome === "forgotten") {
       return Promise.resolve(item);
     }
-    const key = `${item.producerId}/${item.epoch}`;
+    const key = attemptKey(item);
     const finishing =
       this.underWay.get(key) ??
       this.carryOut(item, outcome).finally(() => this.underWay.delete(key));
@@ -83,10 +87,6 @@ export class Finisher {
     item: TransactionItem,
     change: (found: TransactionItem) => TransactionState | undefined,
   ) {
-    return updateItem<TransactionState>(
-      item,
-      (found) => found && change(found),
-      (next, overVersion) => this.store.write(next, overVersion),
-    );
+    return this.store.update(item, (found) => found && change(found));
   }
 }

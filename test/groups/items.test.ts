@@ -1,5 +1,4 @@
 import {
-  checkFits,
   fromItem,
   offsetRowsOf,
   offsetsKey,
@@ -8,6 +7,7 @@ import {
   toItem,
   withOffsetRows,
 } from "../../lib/groups/items.ts";
+import { checkFits } from "../../lib/groups/limits.ts";
 import { join } from "../../lib/groups/membership.ts";
 import { commit } from "../../lib/groups/offsets.ts";
 import { prepare } from "../../lib/groups/pending.ts";

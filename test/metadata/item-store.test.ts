@@ -1,5 +1,5 @@
 import { EVERY_SCOPE, scopesSince } from "../../lib/metadata/change-feed.ts";
-import { ItemStore, updateItem } from "../../lib/metadata/item-store.ts";
+import { ItemStore } from "../../lib/metadata/item-store.ts";
 import { range } from "../../lib/runtime/collections.ts";
 import { Simulation } from "../sim/runtime/simulation.ts";
 
@@ -50,7 +50,7 @@ test("an update is applied again to whatever it finds in its way", async () => {
     range(5).map((index) => {
       const store = storeOn(simulation, `writer-${index}`);
       const join = (item) => ({ names: [...new Set([...(item?.names ?? []), index])] });
-      return updateItem(undefined, join, (next, version) => store.write(next, version));
+      return store.update(undefined, join);
     }),
   );
 
