@@ -3,8 +3,8 @@ import { ManagedPolicy, Role, ServicePrincipal } from "aws-cdk-lib/aws-iam";
 import * as lambda from "aws-cdk-lib/aws-lambda";
 import { LogGroup, RetentionDays } from "aws-cdk-lib/aws-logs";
 import { Construct } from "constructs";
-import { type BundleName, bundlePath } from "./bundles.ts";
 import { acknowledge } from "./acknowledge.ts";
+import { type BundleName, bundlePath } from "./bundles.ts";
 
 export interface HandlerProps extends Omit<lambda.FunctionOptions, "role" | "logGroup"> {
   readonly bundle: BundleName;

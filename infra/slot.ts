@@ -4,8 +4,8 @@ import { CfnAutoScalingGroup, CfnLifecycleHook } from "aws-cdk-lib/aws-autoscali
 import * as ec2 from "aws-cdk-lib/aws-ec2";
 import type { IInstanceProfile } from "aws-cdk-lib/aws-iam";
 import { Construct } from "constructs";
-import { bundlePath } from "./bundles.ts";
 import { acknowledge } from "./acknowledge.ts";
+import { bundlePath } from "./bundles.ts";
 import { HTTP_PORT, RPC_PORT } from "./network.ts";
 
 export interface SlotProps {

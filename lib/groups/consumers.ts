@@ -15,6 +15,7 @@ import { expectFailure, hasCode } from "../runtime/errors.ts";
 import { randomId } from "../runtime/random.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { GroupPoll, type GroupPollParts, type PollOptions } from "./poll.ts";
+import { freshEntries } from "./reading.ts";
 import {
   applicantOf,
   entriesFor,
@@ -25,7 +26,6 @@ import {
   pick,
   renew,
 } from "./requests.ts";
-import { freshEntries } from "./reading.ts";
 import { publicNameOf, standingOf } from "./state.ts";
 
 export interface ConsumersParts extends GroupPollParts {

@@ -7,15 +7,15 @@ import type { Start } from "../reads/position-reader.ts";
 import type { Router } from "../routing/router.ts";
 import type { Assignment } from "../rpc/group-messages.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import { SeamCrossings, type SeamCrossingsParts } from "./seam-crossings.ts";
-import { whyTooLarge } from "./limits.ts";
 import type { GroupStore } from "./group-store.ts";
+import { whyTooLarge } from "./limits.ts";
 import type { Logs } from "./logs.ts";
 import { checkSession, remove } from "./membership.ts";
 import { advances, commit, dropGone, grow, lacks, refusalOf, start } from "./offsets.ts";
-import { type Resolve, TransactionResolver } from "./transaction-resolver.ts";
 import { Presences } from "./presences.ts";
+import { SeamCrossings, type SeamCrossingsParts } from "./seam-crossings.ts";
 import { assignmentOf, type Group, publicNameOf, slotOf } from "./state.ts";
+import { type Resolve, TransactionResolver } from "./transaction-resolver.ts";
 
 export interface CoordinatorParts extends SeamCrossingsParts {
   readonly runtime: Pick<Runtime, "clock" | "codecs" | "logger" | "random">;

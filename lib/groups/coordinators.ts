@@ -15,12 +15,12 @@ import {
   preferredBroker,
   type Liveness,
 } from "./coordinator-directory.ts";
-import { notCoordinator } from "./errors.ts";
-import { TenureAnnouncer } from "./tenure-announcer.ts";
-import type { GroupItems } from "./items.ts";
-import { GroupStore } from "./group-store.ts";
 import { Coordinator, type CoordinatorParts } from "./coordinator.ts";
+import { notCoordinator } from "./errors.ts";
+import { GroupStore } from "./group-store.ts";
+import type { GroupItems } from "./items.ts";
 import { pendingAttempts } from "./pending.ts";
+import { TenureAnnouncer } from "./tenure-announcer.ts";
 
 export interface CoordinatorsParts extends CoordinatorParts {
   readonly runtime: CoordinatorParts["runtime"];

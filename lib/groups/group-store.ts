@@ -38,7 +38,7 @@ export class GroupStore {
   readonly revised = new Emitter();
   /** Something has been stored, or the tenure has ended. */
   readonly progressed = new Emitter();
-  /** Told once. The other two are told again if a write that was under way is answered. */
+  /** Emitted once, unlike the two above: a write under way may be answered after the end. */
   readonly ended = new Emitter();
   private readonly changes = { made: 0, stored: 0 };
   private readonly writer: Chore;

@@ -1,3 +1,9 @@
+// A call passes through three parts:
+//
+//   1. The broker that it reaches decodes it (consumers.ts, group-admin.ts) and finds the group's
+//      coordinator (coordinator-client.ts). A poll reads its records there too (poll.ts).
+//   2. The coordinator decides (the *-calls.ts files), by pure steps on the group in state.ts.
+//   3. It stores the result (group-store.ts) before it answers.
 import type { PositionReader } from "../reads/position-reader.ts";
 import type { Router } from "../routing/router.ts";
 import type { GroupCalls } from "../rpc/group-messages.ts";
@@ -6,15 +12,15 @@ import type { Runtime } from "../runtime/runtime.ts";
 import { Consumers } from "./consumers.ts";
 import { CoordinatorClient } from "./coordinator-client.ts";
 import { CoordinatorDirectory, type Liveness } from "./coordinator-directory.ts";
+import { Coordinators } from "./coordinators.ts";
+import { GroupAdmin } from "./group-admin.ts";
 import { GroupItems } from "./items.ts";
 import { Logs } from "./logs.ts";
 import { commit, heartbeat, leave } from "./member-calls.ts";
-import { Coordinators } from "./coordinators.ts";
 import { deleteGroup, describe, seek } from "./operator-calls.ts";
-import { GroupAdmin } from "./group-admin.ts";
 import { sync, watch } from "./poll-calls.ts";
-import type { Resolve } from "./transaction-resolver.ts";
 import { endOffsets, prepareOffsets } from "./transaction-calls.ts";
+import type { Resolve } from "./transaction-resolver.ts";
 
 export interface GroupsParts {
   readonly runtime: Pick<Runtime, "clock" | "codecs" | "logger" | "random" | "table">;

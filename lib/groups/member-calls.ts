@@ -6,10 +6,10 @@ import { partitionKey } from "../protocol/state.ts";
 import { SILENT, unreadable } from "../reads/refusals.ts";
 import { withDetails } from "../rpc/errors.ts";
 import type { RequestOf } from "../rpc/messages.ts";
+import type { Coordinator } from "./coordinator.ts";
 import { heldByTransaction, sessionExpired, tableSilent, topicRecreated } from "./errors.ts";
 import { CHANGE_PATIENCE_MS } from "./group-store.ts";
 import { release, remove } from "./membership.ts";
-import type { Coordinator } from "./coordinator.ts";
 import { advances, refusalOf } from "./offsets.ts";
 import { assignmentOf, slotOf, standingOf } from "./state.ts";
 

@@ -2,10 +2,10 @@
 import { failure } from "../protocol/errors.ts";
 import type { MemberStatus } from "../protocol/groups.ts";
 import type { RequestOf, ResponseOf } from "../rpc/messages.ts";
+import type { Coordinator } from "./coordinator.ts";
 import { groupNotFound, heldByTransaction } from "./errors.ts";
 import { checkFits } from "./limits.ts";
 import { erase } from "./membership.ts";
-import type { Coordinator } from "./coordinator.ts";
 import * as offsets from "./offsets.ts";
 import { assignmentOf, committedOf, slotOf, slotsOf, standingOf } from "./state.ts";
 

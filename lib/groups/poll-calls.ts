@@ -4,10 +4,10 @@ import type { CursorEntry } from "../protocol/group-cursor.ts";
 import type { TopicItem } from "../protocol/state.ts";
 import type { RequestOf, ResponseOf } from "../rpc/messages.ts";
 import { waitUntil } from "../runtime/events.ts";
+import type { Coordinator, Verdict } from "./coordinator.ts";
 import { justLeft, topicRecreated } from "./errors.ts";
 import { checkFits } from "./limits.ts";
 import { type Enrolment, join, release, resume, sessionOf } from "./membership.ts";
-import type { Coordinator, Verdict } from "./coordinator.ts";
 import { assignmentOf, type Group, hasChanged, type Member, publicKeyOf } from "./state.ts";
 
 type Sync = RequestOf<"groupSync">;

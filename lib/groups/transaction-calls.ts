@@ -1,9 +1,9 @@
 // The coordinator's side of a transaction that commits a cursor.
 import { SILENT, unreadable } from "../reads/refusals.ts";
 import type { RequestOf } from "../rpc/messages.ts";
+import type { Coordinator } from "./coordinator.ts";
 import { heldByTransaction, topicRecreated } from "./errors.ts";
 import { checkSession } from "./membership.ts";
-import type { Coordinator } from "./coordinator.ts";
 import { checkCursor, conclude, consumedOf, isPrepared, prepare } from "./pending.ts";
 import { slotOf } from "./state.ts";
 

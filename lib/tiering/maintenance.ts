@@ -7,7 +7,6 @@ import { Deadline } from "../runtime/clock.ts";
 import { range } from "../runtime/collections.ts";
 import { expectFailure, hasCode, type MillraceError } from "../runtime/errors.ts";
 import { mapConcurrently } from "../runtime/tasks.ts";
-import { TierWriter } from "./tier-writer.ts";
 import type { TierRuntime } from "./objects.ts";
 import {
   type Pointer,
@@ -20,6 +19,7 @@ import {
 import { expire, isExpiryDue } from "./retention.ts";
 import { KEY_MAP_BYTES } from "./rewriter.ts";
 import { deleteDropped, erase, isErasureDue, isGraceOver, isSweepDue, sweep } from "./sweep.ts";
+import { TierWriter } from "./tier-writer.ts";
 import { takeTurn, wantsTurn } from "./turn.ts";
 
 export interface MaintenanceOptions {

@@ -5,10 +5,10 @@ import { ByteWriter } from "../records/byte-writer.ts";
 import { CODEC, codecOf, compressBatch, unpackRecords } from "../records/compression.ts";
 import { joinBytes, NO_BYTES } from "../runtime/bytes.ts";
 import type { Codecs } from "../runtime/codecs.ts";
-import type { TierWriter } from "./tier-writer.ts";
 import { SegmentBuilder } from "./blocks.ts";
 import { namesOf, type TieredSegment } from "./manifest.ts";
 import { isLive, scanBlocks, type TieredBatch } from "./scan.ts";
+import type { TierWriter } from "./tier-writer.ts";
 
 /** Says whether a record stays. */
 export type RecordFilter = (record: RecordReader) => boolean;

@@ -1,10 +1,10 @@
 // Age is the append time that the leader stamped. A client's timestamp plays no part.
 import type { TopicSettings } from "../protocol/topics.ts";
-import type { TierWriter } from "./tier-writer.ts";
 import { type Manifest, sizeOf, withReplaced } from "./manifest.ts";
 import type { TierRuntime } from "./objects.ts";
 import type { Summary } from "./pointer.ts";
 import { TierReader } from "./tier-reader.ts";
+import type { TierWriter } from "./tier-writer.ts";
 
 export type Retention = Pick<TopicSettings, "retentionMs" | "retentionBytes" | "segmentMs">;
 

@@ -4,10 +4,10 @@ import { readRecords } from "../records/batch-reader.ts";
 import { viewOf } from "../runtime/bytes.ts";
 import { Deadline } from "../runtime/clock.ts";
 import { mapConcurrently } from "../runtime/tasks.ts";
-import { type TierWriter, superseded } from "./tier-writer.ts";
 import { KeyMap } from "./key-map.ts";
 import { type Manifest, namesOf, segmentsFrom, withReplaced } from "./manifest.ts";
 import type { TierRuntime } from "./objects.ts";
+import { type RecordFilter, rewrite } from "./replacement.ts";
 import {
   type SegmentGroup,
   groupsOf,
@@ -17,8 +17,8 @@ import {
   stepsOf,
   withCompacted,
 } from "./rewrite-plans.ts";
-import { type RecordFilter, rewrite } from "./replacement.ts";
 import { isLive, scanBlocks } from "./scan.ts";
+import { type TierWriter, superseded } from "./tier-writer.ts";
 
 export interface Allowance {
   readonly deadline: Deadline;

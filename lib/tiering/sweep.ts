@@ -1,10 +1,10 @@
 // How objects leave the bucket: dropped ones after a grace period, and orphans by a sweep.
 import type { Deadline } from "../runtime/clock.ts";
 import type { Table } from "../runtime/table.ts";
-import type { TierWriter } from "./tier-writer.ts";
 import { namesListedIn, namesOf } from "./manifest.ts";
 import { generationOf } from "./objects.ts";
 import { type Pointer, pointerKey } from "./pointer.ts";
+import type { TierWriter } from "./tier-writer.ts";
 
 /** A reader that outlasts it only has to load the manifest again. */
 export const GRACE_MS = 60_000;

@@ -5,12 +5,12 @@ import type { PartitionId } from "../protocol/state.ts";
 import { NOTHING_TIERED, type StateSnapshot, type TierBounds } from "../protocol/tier-state.ts";
 import { hasCode, invariant, MillraceError } from "../runtime/errors.ts";
 import type { Emitter } from "../runtime/events.ts";
-import { TierWriter, contended, topicDeleted } from "./tier-writer.ts";
 import { boundsIn, type Manifest } from "./manifest.ts";
 import { Objects, type TierRuntime } from "./objects.ts";
 import { PointerWatch } from "./pointer-watch.ts";
 import { firstPointer, type Pointer, pointerStore } from "./pointer.ts";
 import { type TierRead, TierReader, type TierSlice } from "./tier-reader.ts";
+import { TierWriter, contended, topicDeleted } from "./tier-writer.ts";
 import { type UploadSource, uploadSegments } from "./upload.ts";
 
 const READ_ATTEMPTS = 10;

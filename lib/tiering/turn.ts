@@ -2,11 +2,11 @@ import type { TopicSettings } from "../protocol/topics.ts";
 import { every } from "../runtime/clock.ts";
 import { expectFailure } from "../runtime/errors.ts";
 import { Coalescer } from "../runtime/tasks.ts";
-import type { TierWriter } from "./tier-writer.ts";
 import type { TierRuntime } from "./objects.ts";
 import type { Pointer } from "./pointer.ts";
 import { isTurnDue } from "./rewrite-plans.ts";
 import { type Allowance, Rewriter } from "./rewriter.ts";
+import type { TierWriter } from "./tier-writer.ts";
 
 /** How long a run that died keeps others from its partition. */
 const CLAIM_MS = 60_000;

@@ -5,10 +5,10 @@ import type { Log } from "../log/log.ts";
 import { MIB } from "../protocol/limits.ts";
 import { joinBytes } from "../runtime/bytes.ts";
 import { invariant } from "../runtime/errors.ts";
-import { type TierWriter, superseded } from "./tier-writer.ts";
 import { SegmentBuilder } from "./blocks.ts";
 import { namesOf, type TieredSegment } from "./manifest.ts";
 import type { TierRuntime } from "./objects.ts";
+import { type TierWriter, superseded } from "./tier-writer.ts";
 
 export interface UploadSource {
   readonly log: Pick<Log, "segments" | "read" | "stateAt" | "state" | "ids">;
