@@ -5,8 +5,6 @@ import { BROKERS_SCOPE, EVERY_SCOPE, TOPIC_SCOPE_PREFIX, topicScope } from "./ch
 import type { TableRuntime } from "./item-store.ts";
 import { TABLE_CONCURRENCY, type Metadata } from "./metadata.ts";
 
-export { BROKERS_SCOPE };
-
 /** Never announced: only a broker itself asks for it. */
 const TOPIC_LIST_SCOPE = "topics";
 const LOAD_REST_MS = 100;
