@@ -1,4 +1,4 @@
-// A group as the table holds it. docs/groups.md describes the items.
+// A group as the table holds it. docs/formats.md describes the items.
 // Rows are lists rather than objects because a write is billed, and limited, by its size.
 import { ItemStore, type TableRuntime } from "../metadata/item-store.ts";
 import type { Place } from "../protocol/cursor.ts";

@@ -16,7 +16,7 @@ export interface Base {
   readonly firstId?: number;
 }
 
-/** The files of one replica, in `logs/<topic id>/<partition>/`. docs/tiering.md describes them. */
+/** The files of one replica, in `logs/<topic id>/<partition>/`. docs/formats.md describes them. */
 export class LogFiles {
   readonly directory: string;
   readonly commitPath: string;

@@ -1,5 +1,5 @@
 // Where objects live in the bucket, and how those beside the segments are framed.
-// docs/tiering.md describes them.
+// docs/formats.md describes them.
 import { decodeChecked, framedJson, unframed } from "../log/checked-file.ts";
 import type { PartitionId } from "../protocol/state.ts";
 import { BUCKET_PAGE_KEYS, type ByteRange } from "../runtime/bucket.ts";

@@ -3,25 +3,75 @@ import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
-import { after, before, test } from "node:test";
+import { after, afterEach, before, test } from "node:test";
 import { type Cluster, startCluster, waitFor } from "../cluster/harness.ts";
 import { ROOT, Run } from "../cluster/processes.ts";
-import { codeBlocks, typeErrorsIn } from "./snippets.ts";
+import { codeBlocks, PAGES, read } from "./pages.ts";
+import { typeErrorsIn } from "./snippets.ts";
 
 const EXAMPLES = join(ROOT, "docs/examples");
-const read = (path: string) => fs.readFileSync(join(ROOT, path), "utf8");
+/** The others need AWS, or are what CI itself runs. */
+const RUNNABLE = /^\s*(curl|millrace) .*/gm;
 
 let cluster: Cluster;
 before(async () => void (cluster = await startCluster()));
 after(() => cluster?.stop());
 
+afterEach(async () => {
+  for (const kind of ["groups", "topics"]) {
+    const { [kind]: items } = await cluster.ok("GET", `/v1/${kind}`);
+    for (const { name } of items) await cluster.ok("DELETE", `/v1/${kind}/${name}`);
+  }
+});
+
 /** Only the port changes. A failure in any of the lines is thrown. */
-function runCurlLines(text: string): string {
-  const lines = text.replaceAll("\\\n", "").match(/^\s*curl .*/gm) ?? [];
-  assert.ok(lines.length >= 3, "there are lines that create, produce and read");
-  const script = lines.join("\n").replaceAll(":7070", `:${new URL(cluster.url).port}`);
-  const prelude = 'set -euo pipefail; curl() { command curl -sS --fail-with-body "$@"; }';
-  return execFileSync("bash", ["-c", `${prelude}\n${script}`], { encoding: "utf8" });
+function runLines(text: string): string {
+  const lines = text.replaceAll("\\\n", "").match(RUNNABLE);
+  const script = [
+    "set -eo pipefail",
+    'curl() { command curl -sS --fail-with-body "$@"; }',
+    'millrace() { "$NODE" "$PROGRAM" "$@"; }',
+    ...lines.map((line) => line.replaceAll(":7070", `:${new URL(cluster.url).port}`)),
+  ];
+  const programs = { NODE: process.execPath, PROGRAM: join(ROOT, "dist/millrace.js") };
+  const env = { ...process.env, ...programs, MILLRACE_URL: cluster.url };
+  const options = { env, cwd: cluster.dataDir, encoding: "utf8", maxBuffer: 2 ** 24 } as const;
+  return execFileSync("bash", ["-c", script.join("\n")], options);
+}
+
+/** What the pages' examples take for granted. */
+async function openShop(): Promise<void> {
+  for (const name of ["orders", "orders-copy", "invoices"]) {
+    await cluster.createTopic(name, { partitions: 6 });
+  }
+  await cluster.createTopic("prices", { compact: true });
+  const orders = Array.from({ length: 2000 }, (_, value) => ({ partition: 2, value }));
+  await cluster.ok("POST", "/v1/topics/orders/records", orders);
+  await pollBilling();
+  fs.writeFileSync(join(cluster.dataDir, "orders.jsonl"), '{"customer": "c-17"}\n');
+}
+
+function pollBilling() {
+  return cluster.ok("POST", "/v1/groups/billing/poll", { member: "worker-1", topics: ["orders"] });
+}
+
+/** A request, and the status and fields of its answer if that is shown. Cursors are made real. */
+async function runExchange(text: string): Promise<void> {
+  const [, method, target, body, status, answer = ""] =
+    /^(\w+) (\S+)\n?(.*?)(?:\n*^(\d{3}) (.*))?$(?!.)/ms.exec(text.trim());
+  const { cursor } = await cluster.ok("GET", "/v1/topics/orders/records?maxRecords=1");
+  const groupCursor = `"cursor": "${(await pollBilling()).cursor}"`;
+  const path = target.replace(/cursor=.*/, `cursor=${cursor}`);
+  const sent = body.replace(/"cursor": "[^"]*"/, groupCursor) || undefined;
+
+  const response = await cluster.call(method, path, sent);
+
+  const got = JSON.stringify(response.body);
+  assert.equal(response.status, Number(status ?? 200), got);
+  for (const [field] of answer.matchAll(/"\w+":/g)) {
+    // These are inside the example's own value.
+    if (field !== '"total":') assert.ok(got.includes(field), `${method} ${target} gives ${field}`);
+  }
 }
 
 /** In a process group of its own, so that a signal reaches its children as Ctrl-C would. */
@@ -36,10 +86,18 @@ for (const [where, text] of [
   ["millrace dev", () => cluster.dev.stdout],
 ] as const) {
   test(`the curl lines of ${where} work`, async () => {
-    assert.match(runCurlLines(text()), /"records":\[\{/);
-    for (const { name } of (await cluster.ok("GET", "/v1/topics")).topics) {
-      await cluster.ok("DELETE", `/v1/topics/${name}`);
-    }
+    assert.match(runLines(text()), /"records":\[\{/);
+  });
+}
+
+for (const page of PAGES.slice(1)) {
+  const commands = codeBlocks(read(page), "sh").join("");
+  const exchanges = codeBlocks(read(page), "http").flatMap((it) => it.split(/^(?=GET |POST )/m));
+  if (!commands.match(RUNNABLE) && exchanges.length === 0) continue;
+  test(`the commands and requests of ${page} work`, async () => {
+    await openShop();
+    if (commands.match(RUNNABLE)) assert.notEqual(runLines(commands), "");
+    for (const exchange of exchanges) await runExchange(exchange);
   });
 }
 
@@ -84,7 +142,6 @@ for (const [program, file, group] of [
       values.sort((a, b) => a - b),
       [...Array(300).keys()],
     );
-    await cluster.ok("DELETE", "/v1/topics/orders");
   });
 }
 
@@ -102,12 +159,29 @@ test("snapshot.js goes on from what it saved", async () => {
   assert.deepEqual(await after({ pear: null, fig: 3 }), { apple: 1, fig: 3 });
 });
 
-test("the client's page shows each example as it is", () => {
-  const shown = codeBlocks(read("docs/client.md"), "js", "sh", "python");
-  const files = fs.readdirSync(EXAMPLES).map((name) => read(`docs/examples/${name}`));
-  assert.deepEqual(shown.sort(), files.sort());
+test("ledger.js books a debit and a credit", async () => {
+  for (const name of ["transfers", "debits", "credits"]) await cluster.createTopic(name);
+  const value = { id: 1, from: "a-1", to: "a-2", cents: 250 };
+  await cluster.ok("POST", "/v1/topics/transfers/records", { value });
+  const example = startExample(process.execPath, "ledger.js");
+  const booked = async (topic) => (await cluster.readAll(topic)).map((it) => [it.key, it.value]);
+
+  await waitFor("the credit", async () => example.over || (await booked("credits")).length > 0);
+  example.child.kill("SIGINT");
+
+  assert.equal(await example.ended, 0, example.stderr);
+  assert.deepEqual(await booked("debits"), [["a-1", { id: 1, cents: 250 }]]);
+  assert.deepEqual(await booked("credits"), [["a-2", { id: 1, cents: 250 }]]);
 });
 
-test("the TypeScript on the client's page compiles", () => {
-  assert.deepEqual(typeErrorsIn(codeBlocks(read("docs/client.md"), "ts")), []);
+test("the JavaScript on the pages is that of the examples, which have been run", () => {
+  const shown = PAGES.flatMap((page) => codeBlocks(read(page), "js"));
+  const files = ["consume.js", "ledger.js"].map((name) => read(`docs/examples/${name}`));
+  assert.deepEqual(shown, files);
+});
+
+test("the TypeScript on the pages compiles", () => {
+  const snippets = PAGES.flatMap((page) => codeBlocks(read(page), "ts"));
+  assert.ok(snippets.length >= 10);
+  assert.deepEqual(typeErrorsIn(snippets), []);
 });

@@ -5,7 +5,10 @@ import { ROOT } from "../cluster/processes.ts";
 /** What the snippets take for granted. Each may declare these names again for itself. */
 const SURROUNDINGS = `
 import type { Millrace, TopicClient, TopicMap } from "millrace";
+import type { Stack, aws_ecs, aws_lambda, aws_sns } from "aws-cdk-lib";
 declare global {
+  const stack: Stack, alarmTopic: aws_sns.ITopic;
+  const checkout: aws_lambda.Function, billing: aws_ecs.FargateService;
   interface Order { id: number; total: number }
   const queue: Millrace, orders: TopicClient<Order>, prices: TopicMap<number>;
   const backlog: Order[], savedCursor: string | undefined, signal: AbortSignal;
@@ -13,12 +16,6 @@ declare global {
   function insert(rows: readonly unknown[]): Promise<void>;
   function store(rows: readonly unknown[], cursor: string): Promise<void>;
 }`;
-
-export function codeBlocks(markdown: string, ...languages: string[]): string[] {
-  return [...markdown.matchAll(/^```(\w*)\n(.*?)^```$/gms)]
-    .filter(([, language]) => languages.includes(language))
-    .map(([, , code]) => code);
-}
 
 /** Compiles each snippet as a module that uses this package. */
 export function typeErrorsIn(snippets: string[]): string[] {
@@ -30,6 +27,7 @@ export function typeErrorsIn(snippets: string[]): string[] {
     ...ts.parseJsonConfigFileContent(config, ts.sys, ROOT).options,
     paths: {
       millrace: [join(ROOT, "lib/exports/node.ts")],
+      "millrace/cdk": [join(ROOT, "infra/index.ts")],
       "millrace/testing": [join(ROOT, "lib/exports/testing.ts")],
     },
   };
