@@ -1,5 +1,5 @@
-// Makes all that the package ships. npm runs this to pack, to install from git, and for `npx
-// millrace` in a checkout, so it must take no time when nothing has changed.
+// Makes all that the package ships. npm runs this at every install in a checkout, to pack, and to
+// install from git, so it does only what is out of date.
 import {
   BUILD_STAMP,
   IS_PACKING,
