@@ -89,7 +89,7 @@ export function handlersOf(parts: Parts): Handlers {
   return {
     ...replicas.handlers,
     ...parts.groups.handlers,
-    append: parts.metrics.countingAppends((request) => appends.append(request)),
+    append: parts.metrics.countingAppends((request, call) => appends.append(request, call)),
     findIds: async (request) => inheritedIds.answer(await leaders.require(request), request),
     mark: async (request) => {
       await parts.gate.mark(await leaders.require(request), request.attempt, request.outcome);

@@ -1,4 +1,5 @@
-import { soundBatchAt, type Batch } from "../log/batches.ts";
+import { setChecksum } from "../log/batch-edit.ts";
+import { soundBatchAt, wholeBatchAt, type Batch } from "../log/batches.ts";
 import type { Verdict } from "../log/producers.ts";
 import { failure } from "../protocol/errors.ts";
 import { MIB } from "../protocol/limits.ts";
@@ -7,7 +8,7 @@ import type { BatchHeader } from "../records/batch-header.ts";
 import { transactionKeyOf } from "../records/transactional.ts";
 import type { Leader } from "../replication/leader.ts";
 import { withDetails } from "../rpc/errors.ts";
-import type { RequestOf, ResponseOf } from "../rpc/messages.ts";
+import type { CallContext, RequestOf, ResponseOf } from "../rpc/messages.ts";
 import { expectFailure } from "../runtime/errors.ts";
 import { waitUntil } from "../runtime/events.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -48,11 +49,11 @@ export class Appends {
 
   constructor(private readonly parts: AppendsParts) {}
 
-  async append(request: RequestOf<"append">): Promise<ResponseOf<"append">> {
+  async append(request: RequestOf<"append">, call: CallContext): Promise<ResponseOf<"append">> {
     const costBytes = (request.batches[0]?.length ?? 0) + WRITE_OVERHEAD_BYTES;
     this.waitingBytes += costBytes;
     try {
-      const placed = await this.place(request).catch(failAsUnwritten);
+      const placed = await this.place(request, call).catch(failAsUnwritten);
       const { leader, baseOffset, endOffset, duplicate, placement } = placed;
       await leader.committed(endOffset);
       return { baseOffset, ...placement, duplicate };
@@ -62,10 +63,10 @@ export class Appends {
   }
 
   /** Finds the batch its place in the log, or throws having appended nothing. */
-  private async place(request: RequestOf<"append">): Promise<Found> {
+  private async place(request: RequestOf<"append">, call: CallContext): Promise<Found> {
     const { runtime, leaders, broker, gate, seamGate, inheritedIds, keyWatch } = this.parts;
     if (this.waitingBytes > WAITING_LIMIT_BYTES) throw overloaded(broker);
-    let batch = this.checked(request.batches);
+    let batch = this.checked(request.batches, call);
     if (needsUnpacking(batch, request.requestId)) batch = await unpacked(batch, runtime.codecs);
     let leader = leaders.current(request) ?? (await leaders.require(request));
     keyWatch.see(request, batch);
@@ -101,7 +102,7 @@ export class Appends {
     request: RequestOf<"append">,
     inherited: Screening["inherited"],
   ): Found {
-    const { writer, space } = this.parts;
+    const { runtime, writer, space } = this.parts;
     this.checkRouting(leader, request);
     writer.checkOpen(leader, request.topicVersion);
     const { ids, requestId, sinceMs, span } = this.searchFor(leader, request);
@@ -109,7 +110,8 @@ export class Appends {
     const { hasRoomForIds } = space;
     const screening = { ids, requestId, sinceMs, span, baseOffset, inherited, hasRoomForIds };
     const { bytes, placement } = screen(batch, screening);
-    return { ...writer.write(leader, bytes), placement };
+    if (bytes !== batch.bytes) setChecksum(bytes, runtime.codecs.crc32c);
+    return { placement, ...writer.write(leader, bytes) };
   }
 
   /** The repeat of a request from before the seam gets by, since it stores no record. */
@@ -132,9 +134,11 @@ export class Appends {
     await waitUntil(isOver, [leader.appended, leader.changed], options);
   }
 
-  private checked(batches: readonly Uint8Array[]): Batch {
+  /** A caller in this process has only just checked the checksum, or taken it. */
+  private checked(batches: readonly Uint8Array[], { isRemote }: CallContext): Batch {
     const [bytes] = batches;
-    const batch = bytes && soundBatchAt(bytes, 0, this.parts.runtime.codecs.crc32c);
+    const { crc32c } = this.parts.runtime.codecs;
+    const batch = bytes && (isRemote ? soundBatchAt(bytes, 0, crc32c) : wholeBatchAt(bytes, 0));
     if (batch && batch.bytes.length === bytes.length && batches.length === 1) return batch;
     throw failure("unavailable", "A batch was corrupted on its way to the leader. Retry.");
   }

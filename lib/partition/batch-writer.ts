@@ -6,7 +6,7 @@ import type { Runtime } from "../runtime/runtime.ts";
 import { diskFull, overloaded } from "./admission.ts";
 
 export interface BatchWriterParts {
-  readonly runtime: Pick<Runtime, "clock" | "codecs">;
+  readonly runtime: Pick<Runtime, "clock">;
   readonly broker: string;
   readonly space: { readonly hasRoom: boolean };
 }
@@ -45,7 +45,7 @@ export class BatchWriter {
       throw rpcFailure("not_leader", "Its leader has yet to reserve offsets in DynamoDB.");
     }
     const stamp = { baseOffset, leaderEpoch: term.epoch, appendedAtMs: this.timeMs(leader) };
-    stampBatch(bytes, stamp, this.parts.runtime.codecs.crc32c);
+    stampBatch(bytes, stamp);
     const header = readBatchHeader(bytes);
     const isFull = (log.openSegment?.sizeBytes ?? 0) + bytes.length > topic.settings.segmentBytes;
     leader.append({ header, bytes }, isFull);

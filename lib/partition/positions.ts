@@ -100,8 +100,12 @@ export class Positions {
     const { tier, clock, space, broker } = this.parts;
     const { log, term, item } = leader;
     const refusal = space.hasRoom ? leader.shortfall : diskFull(broker).message;
+    const { startOffset, tieredOffset, compactedOffset, deleteHorizon } = tier.boundsOf(term);
     return {
-      ...tier.boundsOf(term),
+      startOffset,
+      tieredOffset,
+      compactedOffset,
+      deleteHorizon,
       epoch: term.epoch,
       localStartOffset: log.openSegment ? log.startOffset : readableEnd(leader),
       coldOffset: coldOffset(log, clock.nowMs()),
@@ -114,7 +118,7 @@ export class Positions {
         item.seams?.at(-1)?.partitionCount ?? 0,
       ),
       gaps: item.gaps,
-      ...(refusal && { refusal }),
+      refusal,
     };
   }
 }

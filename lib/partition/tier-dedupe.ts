@@ -1,6 +1,6 @@
 // How a leader keeps records that it has seen before out of its log. Nothing here waits between
 // looking an id up and the append that remembers it.
-import { withRecords } from "../log/batch-edit.ts";
+import { setChecksum, withRecords } from "../log/batch-edit.ts";
 import type { Batch } from "../log/batches.ts";
 import { IdHasher } from "../log/id-hash.ts";
 import { IdWindow } from "../log/id-window.ts";
@@ -55,9 +55,10 @@ export function needsUnpacking(
   return needsScreening(header, requestId) && codecOf(bytes) !== CODEC.none;
 }
 
-export async function unpacked(batch: Batch, codecs: Pick<Codecs, "gunzip">): Promise<Batch> {
+export async function unpacked(batch: Batch, codecs: Codecs): Promise<Batch> {
   const records = await unpackRecords(batch.bytes, codecs);
   const bytes = withRecords(batch.bytes, records, batch.header.recordCount);
+  setChecksum(bytes, codecs.crc32c);
   return { header: readBatchHeader(bytes), bytes };
 }
 

@@ -9,7 +9,7 @@ import {
   HAS_DEDUPE_IDS,
   writeInt64,
 } from "./batch-header.ts";
-import { ByteWriter, varintBytes } from "./byte-writer.ts";
+import { type Buffers, ByteWriter, varintBytes } from "./byte-writer.ts";
 import { type Header, type RecordFields, type Slice, VALUE_FORM_SHIFT } from "./record.ts";
 
 /**
@@ -24,8 +24,9 @@ export class BatchBuilder {
   private maxTimestampMs = 0;
 
   /** A good guess at the size of the records saves growing the buffer. */
-  constructor(expectedBytes = 1024) {
-    this.out = new ByteWriter(BATCH_HEADER_BYTES + expectedBytes);
+  constructor(expectedBytes = 1024, buffers?: Buffers) {
+    this.out = new ByteWriter(BATCH_HEADER_BYTES + expectedBytes, buffers);
+    this.out.bytes.fill(0, 0, BATCH_HEADER_BYTES);
     this.out.length = BATCH_HEADER_BYTES;
   }
 
@@ -120,7 +121,7 @@ function headersBytes(headers: readonly Header[]): number {
 
 function writeSlice(out: ByteWriter, slice: Slice): void {
   out.varint(slice.length);
-  out.copy(slice.bytes, slice.start, slice.end);
+  if (slice.length > 0) out.copy(slice.bytes, slice.start, slice.end);
 }
 
 function writeHeader(out: ByteWriter, { name, value }: Header): void {

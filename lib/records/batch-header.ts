@@ -1,5 +1,6 @@
-import { viewOf } from "../runtime/bytes.ts";
+import { uint32At, viewOf } from "../runtime/bytes.ts";
 import type { Crc32c } from "../runtime/codecs.ts";
+import { portableCrc32c, withStartChanged } from "./crc32c.ts";
 
 /**
  * Where each field of a Kafka RecordBatch v2 starts. All are big-endian.
@@ -77,7 +78,7 @@ export function addAttributes(batch: Uint8Array, bits: number): void {
 }
 
 export function hasValidChecksum(batch: Uint8Array, crc32c: Crc32c): boolean {
-  return viewOf(batch).getUint32(FIELD.checksum) === crc32c(batch.subarray(FIELD.attributes));
+  return uint32At(batch, FIELD.checksum) === crc32c(batch.subarray(FIELD.attributes));
 }
 
 export interface Stamp {
@@ -86,14 +87,22 @@ export interface Stamp {
   readonly appendedAtMs: number;
 }
 
-/** Gives a batch its place in the log, in place. */
-export function stampBatch(batch: Uint8Array, stamp: Stamp, crc32c: Crc32c): void {
+/**
+ * Gives a sealed batch its place in the log, in place. The checksum is adjusted, not taken anew:
+ * that saves a pass, and records that were corrupted since the producer sealed them still fail it.
+ */
+export function stampBatch(batch: Uint8Array, stamp: Stamp): void {
   const view = viewOf(batch);
+  const stamped = batch.subarray(FIELD.attributes, FIELD.producerId);
+  const before = portableCrc32c(stamped);
   writeInt64(view, FIELD.baseOffset, stamp.baseOffset);
   view.setInt32(FIELD.leaderEpoch, stamp.leaderEpoch);
   addAttributes(batch, LOG_APPEND_TIME);
   writeInt64(view, FIELD.maxTimestamp, stamp.appendedAtMs);
-  view.setUint32(FIELD.checksum, crc32c(batch.subarray(FIELD.attributes)));
+  const start = { before, after: portableCrc32c(stamped) };
+  const followingBytes = batch.length - FIELD.producerId;
+  const checksum = withStartChanged(view.getUint32(FIELD.checksum), start, followingBytes);
+  view.setUint32(FIELD.checksum, checksum);
 }
 
 /** Sequences count records, and wrap to zero after 2^31 - 1 as Kafka's do. */

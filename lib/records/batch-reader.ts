@@ -165,7 +165,23 @@ export class RecordReader extends RecordFields {
     return length;
   }
 
+  /** Most take one or two bytes, and are not worth a loop. */
   private readVarint(limitBytes: number): number {
+    const { bytes, position } = this;
+    if (position + 2 > bytes.length) return this.readLongVarint(limitBytes);
+    let zigzag = bytes[position] ?? 0;
+    if (zigzag < 128) {
+      this.position = position + 1;
+    } else {
+      const second = bytes[position + 1] ?? 0;
+      if (second > 127) return this.readLongVarint(limitBytes);
+      zigzag = (zigzag & 127) | (second << 7);
+      this.position = position + 2;
+    }
+    return (zigzag >> 1) ^ -(zigzag & 1);
+  }
+
+  private readLongVarint(limitBytes: number): number {
     const { bytes, position: start } = this;
     let at = start;
     const first = bytes[at++] ?? 0;

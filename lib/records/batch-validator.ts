@@ -136,8 +136,9 @@ function recordProblem(record: RecordReader): string | undefined {
   if (key.form === FORM.json) return "has a key marked as JSON. Mark it as text";
   if (isFalseText(key)) return "has a key that is marked as text and is not UTF-8";
   if (isFalseText(value)) return "has a value that is marked as text and is not UTF-8";
-  if (record.headers.some(({ name }) => !isUtf8(name)))
-    return "has a header whose name is not UTF-8";
+  for (const { name } of record.headers) {
+    if (!isUtf8(name)) return "has a header whose name is not UTF-8";
+  }
   return reservedProblem(record) ?? (value.form === FORM.json ? jsonProblem(value) : undefined);
 }
 

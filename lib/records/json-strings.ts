@@ -31,8 +31,15 @@ const PLAIN = Uint8Array.from({ length: 256 }, (_, byte) =>
 
 /** Skips the ASCII characters that stand for themselves inside a string. */
 export function skipPlainText(bytes: Uint8Array, start: number, end: number): number {
+  const plain = PLAIN;
   let at = start;
-  while (at < end && PLAIN[bytes[at] ?? 0] === 1) at++;
+  // Most of a request is such text, and four bytes to a branch take half the time.
+  for (; at + 4 <= end; at += 4) {
+    const first = (plain[bytes[at] ?? 0] ?? 0) & (plain[bytes[at + 1] ?? 0] ?? 0);
+    const second = (plain[bytes[at + 2] ?? 0] ?? 0) & (plain[bytes[at + 3] ?? 0] ?? 0);
+    if ((first & second) === 0) break;
+  }
+  while (at < end && plain[bytes[at] ?? 0] === 1) at++;
   return at;
 }
 

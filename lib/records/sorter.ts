@@ -56,7 +56,10 @@ export class Sorter {
   private builderOf(partition: number): BatchBuilder {
     let builder = this.builders.get(partition);
     if (!builder) {
-      builder = new BatchBuilder(Math.ceil(this.expectedBytes / this.options.partitionCount));
+      // A request that starts without keys probably has none, and all of it goes here.
+      const takesAll = this.builders.size === 0 && partition === this.keylessPartition;
+      const shares = takesAll ? 1 : this.options.partitionCount;
+      builder = new BatchBuilder(Math.ceil(this.expectedBytes / shares));
       this.builders.set(partition, builder);
     }
     return builder;

@@ -45,7 +45,7 @@ export class RpcClient {
     }
     if (peer.id === this.local?.id) {
       const signal = options.signal ?? this.neverAborted;
-      return this.local.handlers[name](request, { signal });
+      return this.local.handlers[name](request, { signal, isRemote: false });
     }
     const channel = this.channelTo(peer, options.lane);
     return await channel.call(name, request, options);

@@ -63,7 +63,7 @@ export interface Bounds extends TierBounds {
   /** What unclean elections lost, in order. */
   readonly gaps: readonly OffsetRange[];
   /** Why writes are refused, when they are. */
-  readonly refusal?: string;
+  readonly refusal?: string | undefined;
   /** If asked for. */
   readonly sizes?: { readonly localBytes: number; readonly tieredBytes: number };
   /** Given with the sizes, unless nothing was ever appended. */
@@ -209,6 +209,8 @@ export type ResponseOf<Name extends CallName> = Calls[Name]["response"];
 export interface CallContext {
   /** Aborts when the caller cancels or disconnects. */
   readonly signal: AbortSignal;
+  /** The call has crossed the network, where a batch can be corrupted. */
+  readonly isRemote: boolean;
 }
 
 export type Handlers = {

@@ -16,6 +16,19 @@ export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
+/** Big-endian. For a single number, making a `DataView` costs far more than this. */
+export function uint32At(bytes: Uint8Array, at: number): number {
+  const high = ((bytes[at] ?? 0) << 8) | (bytes[at + 1] ?? 0);
+  return high * 65_536 + (((bytes[at + 2] ?? 0) << 8) | (bytes[at + 3] ?? 0));
+}
+
+export function setUint32At(bytes: Uint8Array, at: number, value: number): void {
+  bytes[at] = value >>> 24;
+  bytes[at + 1] = value >>> 16;
+  bytes[at + 2] = value >>> 8;
+  bytes[at + 3] = value;
+}
+
 export function totalBytes(chunks: readonly Uint8Array[]): number {
   let total = 0;
   for (const chunk of chunks) total += chunk.length;
@@ -25,13 +38,17 @@ export function totalBytes(chunks: readonly Uint8Array[]): number {
 /** A lone chunk is returned as it is, not copied. */
 export function joinBytes(chunks: readonly Uint8Array[]): Uint8Array {
   if (chunks.length <= 1) return chunks[0] ?? NO_BYTES;
-  const joined = new Uint8Array(totalBytes(chunks));
+  return joinInto(new Uint8Array(totalBytes(chunks)), chunks);
+}
+
+/** Gives the part of the target that the chunks have filled. */
+export function joinInto(target: Uint8Array, chunks: readonly Uint8Array[]): Uint8Array {
   let position = 0;
   for (const chunk of chunks) {
-    joined.set(chunk, position);
+    target.set(chunk, position);
     position += chunk.length;
   }
-  return joined;
+  return position === target.length ? target : target.subarray(0, position);
 }
 
 export function toHex(bytes: Uint8Array): string {

@@ -39,7 +39,7 @@ export function stamped(
   { baseOffset = 0, epoch = 1, appendedAtMs = 1000, producerId = NO_PRODUCER, baseSequence = 0 },
 ): Batch {
   sealBatch(bytes, { producerId, producerEpoch: 0, baseSequence }, crc32c);
-  stampBatch(bytes, { baseOffset, leaderEpoch: epoch, appendedAtMs }, crc32c);
+  stampBatch(bytes, { baseOffset, leaderEpoch: epoch, appendedAtMs });
   return { header: readBatchHeader(bytes), bytes };
 }
 

@@ -1,6 +1,7 @@
 import { crc32c } from "@node-rs/crc32";
 import fc from "fast-check";
 import { nodeCodecs } from "../../lib/adapters/node-codecs.ts";
+import { setChecksum } from "../../lib/log/batch-edit.ts";
 import { hasValidChecksum, readBatchHeader, stampBatch } from "../../lib/records/batch-header.ts";
 import { readRecords, splitBatches } from "../../lib/records/batch-reader.ts";
 import { compressBatch } from "../../lib/records/compression.ts";
@@ -18,13 +19,26 @@ function shown(records): string {
   return JSON.stringify(records, (_, part) => (ArrayBuffer.isView(part) ? String(part) : part));
 }
 
+test("stamping does not bless a batch that was corrupted after it was sealed", () => {
+  const batch = batchOf([{ value: { form: FORM.binary, bytes: new Uint8Array(70_001) } }]);
+  const stamp = { baseOffset: 7, leaderEpoch: 3, appendedAtMs: NOW_MS };
+  stampBatch(batch, stamp);
+  expect(hasValidChecksum(batch, crc32c)).toBe(true);
+
+  batch[1000] ^= 1;
+  stampBatch(batch, { ...stamp, appendedAtMs: NOW_MS + 1 });
+
+  expect(hasValidChecksum(batch, crc32c)).toBe(false);
+});
+
 test("records come out of a batch as they went in, compressed or not, from any offset", async () => {
   const baseOffset = fc.integer({ min: 0, max: Number.MAX_SAFE_INTEGER - 10 });
   const property = fc.asyncProperty(
     ...[anyRecords, baseOffset, fc.nat(6), fc.boolean()],
     async (records, baseOffset, skipped, compress) => {
       const batch = compress ? await compressBatch(batchOf(records), nodeCodecs) : batchOf(records);
-      stampBatch(batch, { baseOffset, leaderEpoch: 3, appendedAtMs: NOW_MS }, crc32c);
+      setChecksum(batch, crc32c);
+      stampBatch(batch, { baseOffset, leaderEpoch: 3, appendedAtMs: NOW_MS });
       expect(hasValidChecksum(batch, portableCrc32c)).toBe(true);
       expect(readBatchHeader(batch)).toMatchObject({
         endOffset: baseOffset + records.length,

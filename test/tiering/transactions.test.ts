@@ -10,7 +10,7 @@ const { crc32c } = simulatedCodecs;
 
 function append({ replica: { log }, runtime }: Partition, bytes: Uint8Array): void {
   const stamp = { baseOffset: log.endOffset, leaderEpoch: 1, appendedAtMs: runtime.clock.nowMs() };
-  stampBatch(bytes, stamp, crc32c);
+  stampBatch(bytes, stamp);
   log.append({ header: readBatchHeader(bytes), bytes }, true);
 }
 
