@@ -12,6 +12,8 @@ const LEAST_PERCENT = 30;
  * garbage. This makes the allowance about the same number of bytes for both.
  */
 export function steadyHeapGrowth(): void {
+  // Swept in the background, buffers that a minor collection found dead would count a while longer.
+  setFlagsFromString("--no-concurrent-array-buffer-sweeping");
   const adjust = () => {
     const percent = Math.round((100 * HEADROOM_BYTES) / getHeapStatistics().used_heap_size);
     setFlagsFromString(`--heap-growing-percent=${Math.max(LEAST_PERCENT, percent)}`);

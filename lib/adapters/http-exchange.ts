@@ -8,6 +8,7 @@ import type { HttpHandler, HttpHeaders, HttpRequest, HttpResponse } from "../run
 import type { Budget, Laggard } from "./http-budget.ts";
 import { foreignCaller, notServing, overloaded, tooLarge, tooSlow } from "./http-refusals.ts";
 import { plainBytes } from "./node-values.ts";
+import { joinSpentChunks } from "./spent-chunks.ts";
 
 /** Roughly what a request costs besides its text. It bounds the number of waiting ones. */
 const OVERHEAD_BYTES = 4096;
@@ -132,7 +133,7 @@ export class Exchange implements Laggard {
         pieces.length = 0;
         resolve(body);
       };
-      const finish = () => settle(plainBytes(joinBytes(pieces)));
+      const finish = () => settle(plainBytes(joinSpentChunks(pieces)));
       const refuse = (response: HttpResponse) => {
         incoming.off("data", take).off("end", finish);
         settle();

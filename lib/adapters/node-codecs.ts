@@ -8,6 +8,7 @@ import type { Codecs, Crc32c } from "../runtime/codecs.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { Semaphore } from "../runtime/semaphore.ts";
 import { plainBytes, systemCode } from "./node-values.ts";
+import { joinSpentChunks } from "./spent-chunks.ts";
 
 /** Each chunk of output costs a trip through the thread pool. */
 const CHUNK_BYTES = 64 * 1024;
@@ -61,6 +62,7 @@ async function gunzip(bytes: Uint8Array, limitBytes: number): Promise<Uint8Array
 
 export const nodeCodecs: Codecs = {
   crc32c: nativeCrc32c() ?? portableCrc32c,
+  joinSpentChunks,
   sha256,
   gzip,
   gunzip,

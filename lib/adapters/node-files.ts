@@ -5,8 +5,10 @@ import { promisify } from "node:util";
 import { totalBytes } from "../runtime/bytes.ts";
 import { plainBytes, systemCode } from "./node-values.ts";
 
-/** Copying this much into the page cache is quicker than a trip through the thread pool. */
-const DIRECT_WRITE_BYTES = 32 * 1024;
+/** Copying this much to or from the page cache is quicker than a trip through the thread pool. */
+const DIRECT_BYTES = 128 * 1024;
+/** The end of a file that was written this recently is in the page cache. */
+const CACHED_MS = 1000;
 
 const readInto = promisify(fs.read);
 
@@ -18,9 +20,11 @@ export async function readRange(
 ): Promise<Uint8Array> {
   const descriptor = fs.openSync(file, "r");
   try {
-    const wanted = Math.max(0, Math.min(lengthBytes, fs.fstatSync(descriptor).size - position));
+    const { size, mtimeMs } = fs.fstatSync(descriptor);
+    const wanted = Math.max(0, Math.min(lengthBytes, size - position));
     const buffer = Buffer.allocUnsafeSlow(wanted);
-    let filled = 0;
+    const isCached = size - position <= DIRECT_BYTES && Date.now() - mtimeMs < CACHED_MS;
+    let filled = isCached && wanted > 0 ? fs.readSync(descriptor, buffer, 0, wanted, position) : 0;
     while (filled < wanted) {
       const read = await readInto(descriptor, buffer, filled, wanted - filled, position + filled);
       if (read.bytesRead === 0) break;
@@ -42,7 +46,7 @@ export async function writeAll(
   // A filling disk first takes part of a write, and gives its error only on the next.
   for (let rest = chunks; totalBytes(rest) > 0;) {
     const bytesWritten =
-      totalBytes(rest) <= DIRECT_WRITE_BYTES
+      totalBytes(rest) <= DIRECT_BYTES
         ? fs.writevSync(handle.fd, rest, position)
         : (await handle.writev(rest, position)).bytesWritten;
     position += bytesWritten;

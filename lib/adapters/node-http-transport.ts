@@ -3,6 +3,7 @@ import { failure } from "../protocol/errors.ts";
 import { MillraceError, messageOf } from "../runtime/errors.ts";
 import type { HttpHeaders, HttpResponse, HttpTransport } from "../runtime/http.ts";
 import { plainBytes, systemCode } from "./node-values.ts";
+import { joinSpentChunks } from "./spent-chunks.ts";
 
 /** Far above any answer of Millrace's. It stops whatever else may live at a mistyped address. */
 const RESPONSE_LIMIT_BYTES = 64 * 1024 * 1024;
@@ -68,7 +69,11 @@ class Call implements Dispatcher.DispatchHandler {
 
   onResponseEnd(): void {
     this.signal?.removeEventListener("abort", this.giveUp);
-    this.resolve({ status: this.status, headers: this.headers, body: this.body });
+    this.resolve({
+      status: this.status,
+      headers: this.headers,
+      body: [joinSpentChunks(this.body)],
+    });
   }
 
   onResponseError(_: unknown, error: Error): void {

@@ -32,7 +32,7 @@ const PENDING_CALL_LIMIT = 65_536;
 export class Channel {
   private readonly pending = new Map<number, PendingCall>();
   private readonly unsent = new Map<number, FrameHead>();
-  private readonly reader = new FrameReader();
+  private readonly reader: FrameReader;
   private connection: Connection | undefined;
   private nextId = 0;
   private heardAtMs = -Infinity;
@@ -44,6 +44,7 @@ export class Channel {
     secret: SecretSource,
     private readonly onEnd: (error: MillraceError) => void,
   ) {
+    this.reader = new FrameReader(runtime.codecs.joinSpentChunks);
     this.connect(secret).catch((error: unknown) => {
       expectFailure(error);
       this.end(error);

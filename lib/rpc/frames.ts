@@ -1,4 +1,12 @@
-import { decodeText, encodeText, totalBytes, viewOf } from "../runtime/bytes.ts";
+import {
+  decodeText,
+  encodeText,
+  joinBytes,
+  setUint32At,
+  totalBytes,
+  uint32At,
+} from "../runtime/bytes.ts";
+import type { Codecs } from "../runtime/codecs.ts";
 import { MillraceError } from "../runtime/errors.ts";
 import type { ErrorData } from "./messages.ts";
 
@@ -42,54 +50,46 @@ export function encodeFrame(head: FrameHead): Uint8Array[] {
   }
   // The spaces make room for the two lengths without a second buffer.
   const start = encodeText(" ".repeat(2 * LENGTH_BYTES) + JSON.stringify(head));
-  const view = viewOf(start);
-  view.setUint32(0, start.length - LENGTH_BYTES + totalBytes(batches));
-  view.setUint32(LENGTH_BYTES, start.length - 2 * LENGTH_BYTES);
+  setUint32At(start, 0, start.length - LENGTH_BYTES + totalBytes(batches));
+  setUint32At(start, LENGTH_BYTES, start.length - 2 * LENGTH_BYTES);
   return [start, ...batches];
 }
 
 /** Cuts a byte stream into frames. It throws `invalid_frame` at the first that makes no sense. */
 export class FrameReader {
-  private readonly length = new Uint8Array(LENGTH_BYTES);
-  private filling: Uint8Array = this.length;
-  private filledBytes = 0;
+  /** Of a length, or of the frame that follows one. */
+  private pieces: Uint8Array[] = [];
+  private missingBytes = LENGTH_BYTES;
+  private isInFrame = false;
   isTrusted = false;
 
+  constructor(private readonly join: Codecs["joinSpentChunks"] = joinBytes) {}
+
   *read(chunk: Uint8Array): Generator<FrameHead> {
-    let position = 0;
-    while (position < chunk.length) {
-      position = this.fill(chunk, position);
-      if (this.filledBytes < this.filling.length) return;
-      const filled = this.filling;
-      this.filling = this.length;
-      this.filledBytes = 0;
-      if (filled !== this.length) {
-        yield decodeFrame(filled);
-        continue;
-      }
-      const sizeBytes = viewOf(this.length).getUint32(0);
-      const limitBytes = this.isTrusted ? FRAME_LIMIT_BYTES : STRANGER_FRAME_LIMIT_BYTES;
-      if (sizeBytes < LENGTH_BYTES || sizeBytes > limitBytes) {
-        throw invalidFrame(`it claims to be ${sizeBytes} bytes long`);
-      }
-      if (position + sizeBytes <= chunk.length) {
-        yield decodeFrame(chunk.subarray(position, (position += sizeBytes)));
-      } else {
-        this.filling = new Uint8Array(sizeBytes);
-      }
+    for (let position = 0; position < chunk.length;) {
+      const piece = chunk.subarray(position, position + this.missingBytes);
+      this.pieces.push(piece);
+      position += piece.length;
+      this.missingBytes -= piece.length;
+      if (this.missingBytes > 0) return;
+      const whole = this.join(this.pieces);
+      this.pieces = [];
+      this.isInFrame = !this.isInFrame;
+      this.missingBytes = this.isInFrame ? this.checkedSize(whole) : LENGTH_BYTES;
+      if (!this.isInFrame) yield decodeFrame(whole);
     }
   }
 
-  private fill(chunk: Uint8Array, position: number): number {
-    const piece = chunk.subarray(position, position + this.filling.length - this.filledBytes);
-    this.filling.set(piece, this.filledBytes);
-    this.filledBytes += piece.length;
-    return position + piece.length;
+  private checkedSize(length: Uint8Array): number {
+    const sizeBytes = uint32At(length, 0);
+    const limitBytes = this.isTrusted ? FRAME_LIMIT_BYTES : STRANGER_FRAME_LIMIT_BYTES;
+    if (sizeBytes >= LENGTH_BYTES && sizeBytes <= limitBytes) return sizeBytes;
+    throw invalidFrame(`it claims to be ${sizeBytes} bytes long`);
   }
 }
 
 function decodeFrame(frame: Uint8Array): FrameHead {
-  let position = LENGTH_BYTES + viewOf(frame).getUint32(0);
+  let position = LENGTH_BYTES + uint32At(frame, 0);
   const head = parseHead(frame.subarray(LENGTH_BYTES, position));
   if ("body" in head && "batches" in head.body) {
     const sizes = head.body.batches;

@@ -50,6 +50,7 @@ export async function serveRpc(
 class LazyContext implements CallContext {
   private controller: AbortController | undefined;
   private aborted = false;
+  readonly isRemote = true;
 
   get signal(): AbortSignal {
     this.controller ??= new AbortController();
@@ -65,7 +66,7 @@ class LazyContext implements CallContext {
 
 /** The serving end of one connection. Calls start in the order in which they were sent. */
 class Caller {
-  private readonly reader = new FrameReader();
+  private readonly reader: FrameReader;
   private readonly running = new Map<number, LazyContext>();
   private readonly stopHelloTimer;
   private readonly handshake: Handshake;
@@ -75,6 +76,7 @@ class Caller {
     private readonly connection: Connection,
     private readonly service: Service,
   ) {
+    this.reader = new FrameReader(runtime.codecs.joinSpentChunks);
     this.handshake = new Handshake(runtime, service.secret, "broker", service.broker);
     this.stopHelloTimer = runtime.clock.after(HELLO_TIMEOUT_MS, () => connection.close());
   }

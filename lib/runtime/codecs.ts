@@ -4,6 +4,8 @@ export type Crc32c = (bytes: Uint8Array, previous?: number) => number;
 /** Byte crunching that each platform does best in its own way. */
 export interface Codecs {
   readonly crc32c: Crc32c;
+  /** Joins chunks that were read from the network, and may free them: they are not used again. */
+  readonly joinSpentChunks: (chunks: readonly Uint8Array[]) => Uint8Array;
   sha256(bytes: Uint8Array): Uint8Array;
   gzip(bytes: Uint8Array): Promise<Uint8Array>;
   /**

@@ -1,12 +1,14 @@
 import { createHash } from "node:crypto";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { crc32c } from "@node-rs/crc32";
+import { joinBytes } from "../../../lib/runtime/bytes.ts";
 import type { Codecs } from "../../../lib/runtime/codecs.ts";
 import { failure } from "../../../lib/protocol/errors.ts";
 
 /** Synchronous inside, because the thread pool takes an unpredictable number of turns. */
 export const simulatedCodecs: Codecs = {
   crc32c: (bytes, previous) => crc32c(bytes, previous),
+  joinSpentChunks: joinBytes,
   sha256: (bytes) => new Uint8Array(createHash("sha256").update(bytes).digest()),
   gzip: async (bytes) => new Uint8Array(gzipSync(bytes)),
   async gunzip(bytes, limitBytes) {
