@@ -15,6 +15,8 @@ const SEALED_INDEXES_KEPT = 4;
 /** Reads batches from segment files, and checks every one that it gives out. */
 export class LogReader {
   private readonly sealedIndexes = new Map<number, SegmentIndex>();
+  /** Where the last read ended. The next is likely to start there, between two rows of the index. */
+  private bookmark = { segmentOffset: -1, offset: 0, position: 0 };
 
   constructor(
     private readonly files: LogFiles,
@@ -28,12 +30,14 @@ export class LogReader {
    * `details.offset` says how far the log is sound.
    */
   async read(segment: SegmentSummary, durableBytes: number, range: ReadRange): Promise<Batch[]> {
-    const extent = (await this.indexOf(segment)).extentOf(range, durableBytes);
+    const indexed = (await this.indexOf(segment)).extentOf(range, durableBytes);
+    const extent = this.fromBookmark(segment, indexed, range.offset);
     const bytes = await this.bytesOf(segment, extent);
     const batches: Batch[] = [];
     let takenBytes = 0;
     let soundOffset = extent.offset;
-    for (let position = 0; position < extent.lengthBytes;) {
+    let position = 0;
+    while (position < extent.lengthBytes) {
       const batch = wholeBatchAt(bytes, position);
       if (!batch || !this.belongsAt(batch, soundOffset)) throw this.damaged(segment, soundOffset);
       if (batch.header.baseOffset >= range.endOffset) break;
@@ -49,6 +53,8 @@ export class LogReader {
       position += batch.bytes.length;
       soundOffset = batch.header.endOffset;
     }
+    const segmentOffset = segment.baseOffset;
+    this.bookmark = { segmentOffset, offset: soundOffset, position: extent.position + position };
     return batches;
   }
 
@@ -63,6 +69,13 @@ export class LogReader {
     const [oldest = 0] = this.sealedIndexes.keys();
     if (this.sealedIndexes.size > SEALED_INDEXES_KEPT) this.sealedIndexes.delete(oldest);
     return index;
+  }
+
+  private fromBookmark(segment: SegmentSummary, extent: Extent, wantedOffset: number): Extent {
+    const { segmentOffset, offset, position } = this.bookmark;
+    const isOnTheWay = extent.offset < offset && offset <= wantedOffset;
+    if (segmentOffset !== segment.baseOffset || !isOnTheWay) return extent;
+    return { offset, position, lengthBytes: extent.position + extent.lengthBytes - position };
   }
 
   private async loadIndex(segment: SegmentSummary): Promise<SegmentIndex> {

@@ -1,4 +1,4 @@
-import type { Clock } from "../runtime/clock.ts";
+import { type Clock, nextTurn } from "../runtime/clock.ts";
 import type { DiskFile } from "../runtime/disk.ts";
 import { expectFailure, type MillraceError } from "../runtime/errors.ts";
 import { Coalescer } from "../runtime/tasks.ts";
@@ -77,7 +77,7 @@ export class LogWriter {
     if (this.failure) throw this.failure;
     if (this.queue.length === 0 && !this.checkpointWanted) return;
     // Requests that were read from the network together then share one sync.
-    await new Promise<void>((resolve) => this.clock.soon(resolve));
+    await nextTurn(this.clock);
     try {
       await this.store([...this.queue], this.queuedBytes);
     } catch (error) {

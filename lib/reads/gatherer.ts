@@ -184,7 +184,7 @@ export class Gatherer {
     const sliceEnd = Math.max(nextOffset, last ? readBatchHeader(last).endOffset : 0);
     const to = Math.min(sliceEnd, from + track.readableCount);
     const { page } = this.request;
-    const { count, reached } = await page.add(
+    const { count, reached, isNearlyFull } = await page.add(
       { topic, partition, from, to, batches },
       this.roomRecords,
     );
@@ -195,7 +195,7 @@ export class Gatherer {
       this.filling ??= new Deadline(this.parts.clock, FILL_PATIENCE_MS);
     }
     this.roomRecords -= count;
-    this.isFull = reached < to || this.roomRecords === 0 || page.roomBytes <= 0;
+    this.isFull = isNearlyFull || reached < to || this.roomRecords === 0 || page.roomBytes <= 0;
   }
 }
 

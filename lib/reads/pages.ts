@@ -9,6 +9,8 @@ export interface Taken {
   readonly count: number;
   /** Where the reader goes on. Short of the run's `to`, the page is full. */
   readonly reached: number;
+  /** More would probably be fetched only to be left out. */
+  readonly isNearlyFull?: boolean | undefined;
 }
 
 /** The records of one answer, in the form in which they will be sent. Only it knows what fits. */
@@ -61,7 +63,10 @@ export class BatchPage implements Page {
       this.runs.push({ ...run, to: reached, batches });
       this.roomBytes = roomBytes;
     }
-    return { count, reached };
+    const last = batches.at(-1);
+    const isNearlyFull =
+      last && (last.length > roomBytes || readBatchHeader(last).recordCount > maxRecords - count);
+    return { count, reached, isNearlyFull };
   }
 
   /** How much of a batch goes, if no more than `room` records of the range may. */

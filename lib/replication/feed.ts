@@ -153,7 +153,9 @@ export class Feed {
   private async push({ segmentOffset, batches }: Slice, lane: Lane = "replication") {
     const { term, log, item } = this.source;
     const request = {
-      ...term,
+      topicId: term.topicId,
+      partition: term.partition,
+      epoch: term.epoch,
       previousEndOffset: this.sentOffset,
       segmentOffset,
       commitOffset: log.commitOffset,

@@ -24,6 +24,10 @@ export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Prom
   });
 }
 
+export function nextTurn(clock: Clock): Promise<void> {
+  return new Promise((resolve) => clock.soon(resolve));
+}
+
 /** Calls back every interval until cancelled. A paused process makes up no missed calls. */
 export function every(clock: Clock, intervalMs: number, callback: () => void): Cancel {
   const tick = () => {
@@ -38,7 +42,8 @@ export function every(clock: Clock, intervalMs: number, callback: () => void): C
 export function within<T>(clock: Clock, limitMs: number, work: Promise<T>): Promise<T | undefined> {
   return new Promise((resolve, reject) => {
     const cancel = clock.after(limitMs, () => resolve(undefined));
-    void work.then(resolve, reject).finally(cancel);
+    work.then(resolve, reject);
+    work.then(cancel, cancel);
   });
 }
 

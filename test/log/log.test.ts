@@ -34,6 +34,20 @@ test("reads and seeks by time agree with a plain list, across segments and a gap
   }
 });
 
+test("a reader that goes on where it stopped is not sent back to the index", async () => {
+  using simulation = new Simulation(1);
+  const replica = await LogOnHost.start(simulation);
+  const { log, batches } = replica;
+  const diskReads = jest.spyOn(replica.files.disk, "read");
+  for (const _ of range(20)) {
+    const { header, bytes } = replica.append({ mostBytes: 50 });
+    await log.sync();
+    const read = await log.read({ offset: header.baseOffset, endOffset: Infinity, maxBytes: 1e6 });
+    expect(digestOf(read.batches)).toEqual(digestOf(batches.slice(-1)));
+    expect(diskReads.mock.lastCall[2]).toBe(bytes.length);
+  }
+});
+
 test("a new epoch and a seal each start a segment", async () => {
   using simulation = new Simulation(1);
   const replica = await LogOnHost.start(simulation);
