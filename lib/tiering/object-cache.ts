@@ -15,6 +15,10 @@ export class ObjectCache<T extends object> {
     this.cache.set(key, value);
   }
 
+  delete(key: string): void {
+    this.cache.delete(key);
+  }
+
   async get(key: string, load: () => Promise<T>): Promise<T> {
     const known = this.cache.get(key) ?? this.loading.get(key);
     if (known) return known;

@@ -33,6 +33,8 @@ const BLOCK_CACHE_BYTES = 32 * MIB;
 /** Of manifests and indexes, whose rows take about this much memory each. */
 const ROW_CACHE_BYTES = 12 * MIB;
 const ROW_BYTES = 200;
+/** More than one read takes. */
+const BLOCKS_BEHIND = 8;
 
 /** Finds batches under a given manifest, with one ranged read at most beside the index. */
 export class TierReader {
@@ -42,7 +44,11 @@ export class TierReader {
   private readonly indexes = new ObjectCache<LoadedIndex>(ROW_CACHE_BYTES, ({ blocks, aborted }) =>
     bytesOfRows(blocks.length + Math.ceil(aborted.size / 4)),
   );
-  private readonly blocks = new ObjectCache<Uint8Array>(BLOCK_CACHE_BYTES, (bytes) => bytes.length);
+  /** A block keeps all that was read with it in memory. */
+  private readonly blocks = new ObjectCache<Uint8Array>(
+    BLOCK_CACHE_BYTES,
+    ({ buffer }) => buffer.byteLength,
+  );
 
   constructor(private readonly runtime: Pick<TierRuntime, "codecs">) {}
 
@@ -64,6 +70,7 @@ export class TierReader {
     const index = await this.indexOf(objects, segment);
     const { aborted } = index;
     const rest = index.blocks.filter((block) => block.endOffset > offset);
+    this.dropPassed(objects, segment, index.blocks.slice(0, index.blocks.length - rest.length));
     const lastWanted = rest.findIndex((block) => block.endOffset >= endOffset);
     const run = runOf(lastWanted < 0 ? rest : rest.slice(0, lastWanted + 1), maxBytes);
     const { blocks, loadedBytes } = await this.load(objects, segment, run);
@@ -102,19 +109,31 @@ export class TierReader {
     return this.indexes.get(objects.keyOf(segment.stem), () => readIndex(objects, segment));
   }
 
+  /**
+   * A replay reads each block once. Left in the cache, blocks would grow old there, and only a full
+   * collection could free them, which stalls the readers at the tail.
+   */
+  private dropPassed(objects: Objects, segment: TieredSegment, passed: readonly Block[]): void {
+    for (const block of passed.slice(-BLOCKS_BEHIND)) {
+      this.blocks.delete(keyOf(objects, segment, block));
+    }
+  }
+
   /** The first block of a run alone if that is cached, and otherwise all of them. */
   private async load(objects: Objects, segment: TieredSegment, run: readonly Block[]) {
-    const keys = run.map(({ position }) => `${objects.keyOf(segment.stem)}@${position}`);
+    const keys = run.map((block) => keyOf(objects, segment, block));
     let loaded: Uint8Array[] = [];
     const first = await this.blocks.get(keys[0] ?? "", async () => {
       loaded = await readBlocks(objects, this.runtime.codecs.crc32c, segment, run);
-      // Copies, since a view that stayed in the cache would keep the whole run in memory.
-      if (run.length > 1) loaded = loaded.map((bytes) => new Uint8Array(bytes));
       return loaded[0] ?? NO_BYTES;
     });
     for (const [at, bytes] of loaded.entries()) this.blocks.set(keys[at] ?? "", bytes);
     return { blocks: loaded.length > 0 ? loaded : [first], loadedBytes: totalBytes(loaded) };
   }
+}
+
+function keyOf(objects: Objects, segment: TieredSegment, { position }: Block): string {
+  return `${objects.keyOf(segment.stem)}@${position}`;
 }
 
 function bytesOfRows(count: number): number {
