@@ -3,17 +3,18 @@ import type { PartitionBatch } from "../protocol/envelope.ts";
 import type { TopicDescription } from "../protocol/topics.ts";
 import { sealBatch } from "../records/batch-builder.ts";
 import type { Cancel } from "../runtime/clock.ts";
+import { groupBy } from "../runtime/collections.ts";
 import { hasCode, invariant, type MillraceError } from "../runtime/errors.ts";
+import type { BufferPool } from "./buffer-pool.ts";
 import { type Caller, topicPath } from "./caller.ts";
 import type { Endpoint } from "./endpoint.ts";
 import type { Lane } from "./lane.ts";
+import { type Amount, Pacing } from "./pacing.ts";
 import type { Answer, Outgoing } from "./sequencer.ts";
 import { ship } from "./shipment.ts";
 
 /** The rest is for the envelope's head, which may list every partition. */
 const REQUEST_BATCH_BYTES = MAX_REQUEST_BYTES - 32 * KIB;
-/** For each server. Repeats do not count, so that a sick partition cannot starve the others. */
-const MAX_FIRST_ATTEMPTS = 8;
 
 interface Load {
   readonly endpoint: Endpoint;
@@ -21,8 +22,10 @@ interface Load {
   readonly isRepeat: boolean;
   readonly partitionCount: number;
   readonly parcels: (PartitionBatch & { readonly lane: Lane; readonly outgoing: Outgoing })[];
+  readonly sentAtMs: number;
   sizeBytes: number;
   recordCount: number;
+  isEarly: boolean;
 }
 
 export interface DispatcherEvents {
@@ -40,7 +43,7 @@ export interface DispatcherEvents {
 export class Dispatcher {
   /** Those that hold records, the one that has waited longest first. */
   private readonly busy = new Set<Lane>();
-  private readonly firstAttempts = new Map<Endpoint, number>();
+  private readonly pacing = new Pacing();
   private pumpDue = false;
   private cancelTimer: Cancel | undefined;
 
@@ -49,10 +52,16 @@ export class Dispatcher {
     /** Replaced as it is refreshed, but always of one topic id. */
     public topic: TopicDescription,
     private readonly events: DispatcherEvents,
+    private readonly buffers: BufferPool,
   ) {}
 
   add(lane: Lane): void {
     this.busy.add(lane);
+    this.wake();
+  }
+
+  expectMore(): void {
+    this.pacing.expectMore(this.caller.platform.clock.monotonicMs());
     this.wake();
   }
 
@@ -68,10 +77,15 @@ export class Dispatcher {
   private pump(): void {
     const { clock } = this.caller.platform;
     const nowMs = clock.monotonicMs();
-    for (let loads = this.pack(nowMs); loads.length > 0; loads = this.pack(nowMs)) {
-      for (const load of loads) void this.send(load);
-    }
+    const isFilling = this.pacing.startTurn(nowMs) === "filling";
     let wakeAtMs = Infinity;
+    let loads: Load[];
+    do {
+      for (const lane of this.busy) lane.advance();
+      if (!isFilling) wakeAtMs = this.finishDueBatches(nowMs);
+      loads = this.pack(nowMs);
+      for (const load of loads) void this.send(load);
+    } while (loads.length > 0);
     for (const lane of this.busy) {
       if (lane.idle) this.busy.delete(lane);
       else if (lane.pausedUntilMs > nowMs) wakeAtMs = Math.min(wakeAtMs, lane.pausedUntilMs);
@@ -79,6 +93,21 @@ export class Dispatcher {
     this.cancelTimer?.();
     if (wakeAtMs < Infinity) this.cancelTimer = clock.after(wakeAtMs - nowMs, () => this.pump());
     this.events.progressed();
+    if (isFilling) this.wake();
+    else if (this.busy.size === 0) this.buffers.clear();
+  }
+
+  /** Finishes a request's worth for each server that is due one. Gives the time when the next is. */
+  private finishDueBatches(nowMs: number): number {
+    const waiting = [...this.busy].filter((lane) => lane.mayFinishEarly(nowMs));
+    let nextAtMs = Infinity;
+    for (const [endpoint, lanes] of groupBy(waiting, (lane) => this.endpointFor(lane))) {
+      const gathered = lanes.map((lane) => lane.gathered);
+      const dueAtMs = this.pacing.dueAtMs(endpoint, gathered);
+      if (dueAtMs > nowMs) nextAtMs = Math.min(nextAtMs, dueAtMs);
+      else for (const lane of lanes.slice(0, countThatFit(gathered))) lane.finishEarly();
+    }
+    return nextAtMs;
   }
 
   /** Takes at most one batch from each lane, as a request may hold no more. */
@@ -86,7 +115,7 @@ export class Dispatcher {
     const loads: Load[] = [];
     for (const lane of [...this.busy]) {
       const outgoing = lane.peek(nowMs);
-      const load = outgoing && this.loadFor(loads, lane, outgoing);
+      const load = outgoing && this.loadFor(loads, lane, outgoing, nowMs);
       if (!load) continue;
       const batch = outgoing.bytes;
       invariant(batch, "a batch that is ready has its bytes");
@@ -95,13 +124,14 @@ export class Dispatcher {
       load.parcels.push({ partition: lane.partition, batch, lane, outgoing });
       load.sizeBytes += outgoing.sizeBytes;
       load.recordCount += outgoing.recordCount;
+      load.isEarly ||= outgoing.isEarly;
       this.busy.delete(lane);
       this.busy.add(lane);
     }
     return loads;
   }
 
-  private loadFor(loads: Load[], lane: Lane, outgoing: Outgoing): Load | undefined {
+  private loadFor(loads: Load[], lane: Lane, outgoing: Outgoing, sentAtMs: number) {
     const endpoint = this.endpointFor(lane);
     const isRepeat = outgoing.error !== undefined;
     const { partitionCount } = lane;
@@ -110,15 +140,21 @@ export class Dispatcher {
         load.endpoint === endpoint &&
         load.isRepeat === isRepeat &&
         load.partitionCount === partitionCount &&
-        load.sizeBytes + outgoing.sizeBytes <= REQUEST_BATCH_BYTES &&
-        load.recordCount + outgoing.recordCount <= MAX_REQUEST_RECORDS,
+        fitTogether(load, outgoing),
     );
     if (withRoom) return withRoom;
-    if (!isRepeat) {
-      if (this.firstAttempts.get(endpoint) === MAX_FIRST_ATTEMPTS) return undefined;
-      this.countFirstAttempts(endpoint, 1);
-    }
-    const load = { endpoint, isRepeat, partitionCount, parcels: [], sizeBytes: 0, recordCount: 0 };
+    if (!isRepeat && this.pacing.roomAt(endpoint) === 0) return undefined;
+    const load: Load = {
+      endpoint,
+      isRepeat,
+      partitionCount,
+      sentAtMs,
+      parcels: [],
+      sizeBytes: 0,
+      recordCount: 0,
+      isEarly: false,
+    };
+    if (!isRepeat) this.pacing.sent(load);
     loads.push(load);
     return load;
   }
@@ -132,11 +168,12 @@ export class Dispatcher {
     return endpoint;
   }
 
-  private async send({ endpoint, isRepeat, partitionCount, parcels }: Load): Promise<void> {
+  private async send(load: Load): Promise<void> {
+    const { endpoint, partitionCount, parcels } = load;
     const { name, id: topicId } = this.topic;
     const envelope = { topicId, partitionCount, batches: parcels };
-    const answers = await ship(endpoint, `${topicPath(name)}/records`, envelope);
-    if (!isRepeat) this.countFirstAttempts(endpoint, -1);
+    const answers = await ship(endpoint, `${topicPath(name)}/records`, envelope, this.buffers);
+    this.pacing.answered(load);
     parcels.forEach(({ lane, outgoing }, index) => {
       this.apply(lane, outgoing, answers[index] as Answer);
     });
@@ -159,10 +196,22 @@ export class Dispatcher {
     lane.pausedUntilMs = caller.platform.clock.monotonicMs() + delayMs;
     if (error.retryable && !hasGrown) caller.settings.onRetry(error);
   }
+}
 
-  private countFirstAttempts(endpoint: Endpoint, change: number): void {
-    const count = (this.firstAttempts.get(endpoint) ?? 0) + change;
-    if (count > 0) this.firstAttempts.set(endpoint, count);
-    else this.firstAttempts.delete(endpoint);
+function fitTogether(one: Amount, other: Amount): boolean {
+  return (
+    one.sizeBytes + other.sizeBytes <= REQUEST_BATCH_BYTES &&
+    one.recordCount + other.recordCount <= MAX_REQUEST_RECORDS
+  );
+}
+
+/** How many of some batches, from the first on, go into one request. */
+function countThatFit(batches: readonly Amount[]): number {
+  const total = { sizeBytes: 0, recordCount: 0 };
+  for (const [count, batch] of batches.entries()) {
+    if (!fitTogether(total, batch)) return count;
+    total.sizeBytes += batch.sizeBytes;
+    total.recordCount += batch.recordCount;
   }
+  return batches.length;
 }

@@ -1,6 +1,7 @@
 import { BatchBuilder } from "../records/batch-builder.ts";
 import { BATCH_HEADER_BYTES } from "../records/batch-header.ts";
 import { RecordReader } from "../records/batch-reader.ts";
+import type { Buffers } from "../records/byte-writer.ts";
 import { partitionOfKey } from "../records/partitioner.ts";
 import type { RecordFields } from "../records/record.ts";
 import type { Deadline } from "../runtime/clock.ts";
@@ -12,8 +13,8 @@ export class Draft {
   readonly builder: BatchBuilder;
   readonly claims: Claim[] = [];
 
-  constructor(expectedBytes: number) {
-    this.builder = new BatchBuilder(expectedBytes);
+  constructor(expectedBytes: number, buffers?: Buffers) {
+    this.builder = new BatchBuilder(expectedBytes, buffers);
   }
 
   /** `index` counts the records of the call. */

@@ -45,9 +45,10 @@ export class GroupRun {
     this.membership = new Membership(links, settings);
     this.attempts = new Attempts({ ...handling, platform, settings, turnstile });
     const work = (records: readonly StoredRecord[], worker: PartitionWorker) =>
-      this.attempts.work(records, worker).catch(this.fail);
+      this.attempts.work(records, worker);
+    const { changed, fail } = this;
     this.assignment = new Assignment(
-      { maxRecords: settings.maxRecords, work, changed: this.changed },
+      { clock: platform.clock, maxRecords: settings.maxRecords, work, changed, fail },
       links.caller.settings.bufferBytes,
     );
     this.committer = new Committer(links.caller, this.membership, this.assignment);

@@ -1,11 +1,13 @@
 import { KIB, MAX_REQUEST_RECORDS } from "../protocol/limits.ts";
-import { attributesOf, HAS_DEDUPE_IDS } from "../records/batch-header.ts";
+import { attributesOf, BATCH_HEADER_BYTES, HAS_DEDUPE_IDS } from "../records/batch-header.ts";
 import { compressBatch } from "../records/compression.ts";
 import type { RecordFields } from "../records/record.ts";
 import { Deadline } from "../runtime/clock.ts";
 import type { MillraceError } from "../runtime/errors.ts";
+import type { BufferPool } from "./buffer-pool.ts";
 import { Draft, splitAmong } from "./draft.ts";
 import type { Platform } from "./options.ts";
+import type { Amount } from "./pacing.ts";
 import type { Claim, Position, Receipt } from "./receipt.ts";
 import { type Outgoing, type Placement, Sequencer } from "./sequencer.ts";
 
@@ -13,14 +15,13 @@ const BATCH_BYTES = 512 * KIB;
 const BATCH_RECORDS = MAX_REQUEST_RECORDS / 2;
 /** About what a batch adds to each record. */
 const FRAMING_BYTES = 16;
-/**
- * A batch that is not full waits while this many are unanswered. So records leave at once when
- * there is little to do, and gather into large batches under load, with no timer to tune.
- */
-const EAGER_BATCHES = 2;
+/** A batch that is not full waits while this many of its partition's are unanswered. */
+const EARLY_BATCHES = 2;
+const NOTHING: Amount = { sizeBytes: 0, recordCount: 0 };
 
 export interface LaneOwner {
   readonly platform: Platform;
+  readonly buffers: BufferPool;
   readonly retryForMs: number;
   readonly compresses: boolean;
   /** The serial of the newest call. */
@@ -57,6 +58,7 @@ export class Lane {
     this.sequencer = new Sequencer(owner.platform, {
       acknowledged: (batch, placement) => {
         owner.held(-batch.sizeBytes);
+        owner.buffers.give(batch.plain);
         this.acknowledge(batch.claims, placement);
       },
       failed: (batch, error, written) => {
@@ -73,6 +75,10 @@ export class Lane {
     return !this.draft && this.sequencer.length === 0;
   }
 
+  get gathered(): Amount {
+    return this.draft?.builder ?? NOTHING;
+  }
+
   /** Whether a record of this size would join the batch that is gathering. */
   fits(sizeBytes: number): boolean {
     const builder = this.draft?.builder;
@@ -81,28 +87,42 @@ export class Lane {
   }
 
   append(fields: RecordFields, sizeBytes: number, receipt: Receipt, pin?: number): void {
-    const { lastFailure } = this;
+    const { lastFailure, owner } = this;
     if (lastFailure && receipt.serial <= lastFailure.serial) throw lastFailure.error;
-    if (!this.fits(sizeBytes)) this.finishBatch();
-    const bytesBefore = this.draft?.builder.sizeBytes ?? 0;
-    const draft = (this.draft ??= new Draft(this.expectedBytes));
+    const draft = this.draft && this.fits(sizeBytes) ? this.draft : this.startBatch();
+    const bytesBefore = draft.builder.sizeBytes;
     draft.add(fields, receipt, receipt.count++, pin);
-    this.owner.held(draft.builder.sizeBytes - bytesBefore);
+    owner.held(draft.builder.sizeBytes - bytesBefore);
+  }
+
+  /** Deals with what the latest answers, or the passing of time, have decided. */
+  advance(): void {
+    if (this.heirs.length > 0 && this.sequencer.isOutgrown) this.bequeath();
+    this.sequencer.advance();
+  }
+
+  mayFinishEarly(nowMs: number): boolean {
+    return this.draft !== undefined && this.sequencer.length < EARLY_BATCHES && this.maySend(nowMs);
+  }
+
+  finishEarly(): void {
+    const batch = this.finishBatch();
+    if (batch) batch.isEarly = true;
   }
 
   /** The batch to send next, if any may go now. */
   peek(nowMs: number): Outgoing | undefined {
-    if (this.heirs.length > 0 && this.sequencer.isOutgrown) this.bequeath();
-    this.sequencer.advance();
-    if (nowMs < this.pausedUntilMs || this.isHeldBack()) return undefined;
-    if (this.sequencer.length < EAGER_BATCHES) this.finishBatch();
-    return this.sequencer.peek();
+    return this.maySend(nowMs) ? this.sequencer.peek() : undefined;
   }
 
   /** Fails every record that has no outcome yet, the oldest first. */
   abandon(error: MillraceError): void {
     if (this.predecessor && this.isHeldBack()) this.predecessor.abandon(error);
     else this.sequencer.giveUp(error);
+  }
+
+  private maySend(nowMs: number): boolean {
+    return nowMs >= this.pausedUntilMs && !this.isHeldBack();
   }
 
   private isHeldBack(): boolean {
@@ -148,14 +168,24 @@ export class Lane {
     }
   }
 
-  private finishBatch(): void {
+  private startBatch(): Draft {
+    const { owner } = this;
+    this.finishBatch();
+    const draft = (this.draft = new Draft(this.expectedBytes, owner.buffers));
+    owner.held(draft.builder.sizeBytes);
+    owner.wake(this);
+    return draft;
+  }
+
+  private finishBatch(): Outgoing | undefined {
     const { draft, owner } = this;
-    if (!draft) return;
+    if (!draft) return undefined;
     const batch = draft.finish(new Deadline(owner.platform.clock, owner.retryForMs));
     this.draft = undefined;
-    this.expectedBytes = Math.min(BATCH_BYTES, Math.ceil(batch.sizeBytes * 1.25));
+    this.expectedBytes = Math.min(BATCH_BYTES - BATCH_HEADER_BYTES, batch.sizeBytes);
     this.sequencer.push(batch);
     this.pack(batch);
+    return batch;
   }
 
   private pack(batch: Outgoing): void {

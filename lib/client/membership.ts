@@ -1,4 +1,3 @@
-import type { TopicPartition } from "../protocol/cluster.ts";
 import { BATCHES_MEDIA_TYPE } from "../protocol/envelope.ts";
 import {
   type CommitRequest,
@@ -9,27 +8,16 @@ import {
   type Standing,
 } from "../protocol/groups.ts";
 import { MAX_READ_RECORDS } from "../protocol/limits.ts";
-import { recordSizeBytes } from "../records/record.ts";
 import { expectFailure, hasCode } from "../runtime/errors.ts";
 import { randomId } from "../runtime/random.ts";
 import { type Call, groupPath, topicPath } from "./caller.ts";
+import { Chunk } from "./chunk.ts";
 import type { Links } from "./discovery.ts";
 import type { GroupSettings } from "./group-options.ts";
-import { startOf, visitRecords } from "./pages.ts";
-import { StoredRecord } from "./stored-record.ts";
+import { startOf } from "./pages.ts";
 
 /** A member that stops at the end has to look up now and then to see that it is there. */
 export const BRIEF_WAIT_MS = 200;
-/** About what a record costs in memory beside its contents. */
-const RECORD_OVERHEAD_BYTES = 200;
-
-/** Records of one partition that came in one answer. */
-export interface Chunk extends TopicPartition {
-  readonly records: readonly StoredRecord[];
-  readonly sizeBytes: number;
-  /** What to commit once they are all handled. Offsets can have holes. */
-  readonly nextOffset: number;
-}
 
 export type Polled = Omit<ReturnType<typeof decodePollEnvelope>, "runs"> & {
   readonly chunks: readonly Chunk[];
@@ -81,19 +69,9 @@ export class Membership {
       await caller.bytes({ ...call, waitMs: request.waitMs }),
     );
     const chunks: Chunk[] = [];
-    for (const run of runs) {
-      const { topic, partition, to: nextOffset } = run;
-      const records: StoredRecord[] = [];
-      let sizeBytes = 0;
-      await visitRecords(run, codecs, (reader) => {
-        records.push(new StoredRecord(reader, topic, partition));
-        sizeBytes += recordSizeBytes(reader) + RECORD_OVERHEAD_BYTES;
-      });
-      chunks.push({ topic, partition, records, sizeBytes, nextOffset });
-    }
-    for (const { topic, partition, to, reason } of progress.gaps ?? []) {
-      if (reason === "missed_deletes") continue;
-      chunks.push({ topic, partition, records: [], sizeBytes: 0, nextOffset: to });
+    for (const run of runs) chunks.push(await Chunk.open(run, codecs));
+    for (const gap of progress.gaps ?? []) {
+      if (gap.reason !== "missed_deletes") chunks.push(new Chunk(gap));
     }
     chunks.sort((one, other) => one.nextOffset - other.nextOffset);
     return { ...progress, chunks, askedAtMs };

@@ -11,7 +11,7 @@ import type { Random } from "../runtime/random.ts";
 export interface Platform {
   readonly clock: Clock;
   readonly random: Random;
-  readonly codecs: Omit<Codecs, "sha256">;
+  readonly codecs: Pick<Codecs, "crc32c" | "gzip" | "gunzip">;
   readonly transport: HttpTransport;
   /** Hears of handlers' failures that the application does not listen for. */
   readonly logger?: Pick<Logger, "warn">;

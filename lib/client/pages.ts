@@ -1,18 +1,10 @@
-import {
-  BATCHES_MEDIA_TYPE,
-  decodeReadEnvelope,
-  type ReadEnvelope,
-  type Run,
-} from "../protocol/envelope.ts";
-import { failure } from "../protocol/errors.ts";
+import { BATCHES_MEDIA_TYPE, decodeReadEnvelope, type ReadEnvelope } from "../protocol/envelope.ts";
 import { MAX_READ_RECORDS, MAX_WAIT_MS } from "../protocol/limits.ts";
 import type { Gap, ReadRequest, TimeInput } from "../protocol/reads.ts";
-import { hasValidChecksum } from "../records/batch-header.ts";
-import { readRecords, type RecordReader, splitBatches } from "../records/batch-reader.ts";
 import { hasCode } from "../runtime/errors.ts";
 import { type CallOptions, topicPath } from "./caller.ts";
 import type { Links } from "./discovery.ts";
-import { invalidOption, type Platform } from "./options.ts";
+import { invalidOption } from "./options.ts";
 import type { StoredRecord } from "./stored-record.ts";
 
 /** `"earliest"`, `"latest"`, or a time: a `Date`, epoch milliseconds or ISO 8601. */
@@ -86,21 +78,6 @@ export async function* readPages(
 
 function endQuietly(error: unknown): undefined {
   if (!hasCode(error, "aborted", "closed")) throw error;
-}
-
-/** Calls back for each record that the run delivers. The reader moves on after each call. */
-export async function visitRecords(
-  { from, to, batches }: Run<Uint8Array>,
-  codecs: Platform["codecs"],
-  visit: (record: RecordReader) => void,
-): Promise<void> {
-  for (const batch of splitBatches(batches)) {
-    if (!hasValidChecksum(batch, codecs.crc32c)) {
-      throw failure("invalid_batch", "A batch was damaged on its way here. Read it again.");
-    }
-    const reader = await readRecords(batch, codecs, from);
-    while (reader.next() && reader.offset < to) visit(reader);
-  }
 }
 
 export function startOf(from: Start | undefined): ReadRequest["from"] {

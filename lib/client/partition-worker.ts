@@ -1,13 +1,21 @@
 import type { TopicPartition } from "../protocol/cluster.ts";
-import type { Chunk } from "./membership.ts";
+import { KIB } from "../protocol/limits.ts";
+import { type Clock, nextTurn } from "../runtime/clock.ts";
+import type { Chunk } from "./chunk.ts";
 import type { StoredRecord } from "./stored-record.ts";
 
+/** Decoding this much takes long enough for the next poll to be worth sending first. */
+const LARGE_CHUNK_BYTES = 64 * KIB;
+
 export interface WorkerOwner {
+  readonly clock: Clock;
   readonly maxRecords: number;
   /** Works on the records until they are done, and counts each that is, from the first on. */
   work(records: readonly StoredRecord[], worker: PartitionWorker): Promise<void>;
   /** The worker has something new to commit, has room for more, or has come to rest. */
   changed(): void;
+  /** Halts every worker. */
+  fail(error: unknown): void;
 }
 
 /** Works through one partition in order, for as long as one assignment lasts. */
@@ -83,10 +91,7 @@ export class PartitionWorker {
   private async drain(): Promise<void> {
     const { owner, halted } = this;
     for (let chunk = this.chunks.shift(); chunk; chunk = this.chunks.shift()) {
-      const { records } = chunk;
-      for (let at = 0; at < records.length && !halted.aborted; at += owner.maxRecords) {
-        await owner.work(records.slice(at, at + owner.maxRecords), this);
-      }
+      await this.workThrough(chunk).catch((error: unknown) => owner.fail(error));
       if (halted.aborted) break;
       this.doneUpTo(chunk.nextOffset);
       this.heldBytes -= chunk.sizeBytes;
@@ -94,5 +99,14 @@ export class PartitionWorker {
     }
     this.working = false;
     owner.changed();
+  }
+
+  private async workThrough(chunk: Chunk): Promise<void> {
+    const { owner, halted } = this;
+    if (chunk.sizeBytes > LARGE_CHUNK_BYTES) await nextTurn(owner.clock);
+    const records = chunk.decode();
+    for (let at = 0; at < records.length && !halted.aborted; at += owner.maxRecords) {
+      await owner.work(records.slice(at, at + owner.maxRecords), this);
+    }
   }
 }

@@ -1,4 +1,5 @@
 import { failure } from "../protocol/errors.ts";
+import { MIB } from "../protocol/limits.ts";
 import type { TopicDescription } from "../protocol/topics.ts";
 import { expectFailure, hasCode, MillraceError } from "../runtime/errors.ts";
 import type { Caller } from "./caller.ts";
@@ -12,6 +13,10 @@ import { TopicWriter } from "./topic-writer.ts";
 const FRESH_MS = { doubted: 250, direct: 5000, indirect: 30_000 };
 /** Calls that wait for room hold their callers' records, which the buffer does not count. */
 const MAX_WAITING_CALLS = 1_000_000;
+/** After this much of a long call, what is ready gets to leave, and the application to run. */
+const BYTES_PER_TURN = 2 * MIB;
+/** Reading the clock costs as much as encoding a small record. */
+const RECORDS_PER_CLOCK_READ = 32;
 
 export type RecordSource<T> =
   Iterable<OutgoingRecord<T>> | AsyncIterable<OutgoingRecord<T> | readonly OutgoingRecord<T>[]>;
@@ -112,8 +117,14 @@ export class Producer {
     // A caller's iterator may itself send.
     if (!writer || this.admitting) return;
     this.admitting = true;
+    const { bufferBytes } = this.caller.settings;
+    const limitBytes = Math.min(bufferBytes, writer.heldBytes + BYTES_PER_TURN);
     let turn = this.turns[this.nextTurn];
-    for (; turn && this.take(turn, writer); turn = this.turns[++this.nextTurn]) turn.done();
+    while (turn && this.take(turn, writer, limitBytes)) {
+      turn.done();
+      turn = this.turns[++this.nextTurn];
+    }
+    if (turn && limitBytes < bufferBytes) writer.expectMore();
     if (this.nextTurn > 0 && this.nextTurn * 2 >= this.turns.length) {
       this.turns = this.turns.slice(this.nextTurn);
       this.nextTurn = 0;
@@ -121,16 +132,17 @@ export class Producer {
     this.admitting = false;
   }
 
-  /** Gives `false` if the buffer fills before the turn is over. */
-  private take({ receipt, records }: Turn, writer: TopicWriter): boolean {
-    const { bufferBytes } = this.caller.settings;
+  /** Gives `false` if the writer comes to hold the limit before the turn is over. */
+  private take({ receipt, records }: Turn, writer: TopicWriter, limitBytes: number): boolean {
+    const { clock } = this.caller.platform;
     try {
-      while (!receipt.stopped) {
-        if (writer.heldBytes >= bufferBytes) return false;
+      for (let taken = 0, nowMs = 0; !receipt.stopped; taken++) {
+        if (writer.heldBytes >= limitBytes) return false;
         const next = records.next();
         if (next.done) return true;
+        if (taken % RECORDS_PER_CLOCK_READ === 0) nowMs = clock.nowMs();
         try {
-          writer.append(next.value, receipt);
+          writer.append(next.value, receipt, nowMs);
         } catch (error) {
           expectFailure(error);
           receipt.refuse(error);

@@ -43,7 +43,6 @@ export interface OutgoingRecord<T = unknown> {
   readonly timestamp?: number | Date | undefined;
 }
 
-const KNOWN_FIELDS = new Set(["key", "value", "headers", "dedupeId", "partition", "timestamp"]);
 const FIELDS_OF_A_READ = new Set(["topic", "offset", "appendedAt"]);
 const LONE_SURROGATE = /\p{Surrogate}/u;
 /** Below this, a loop beats a call to the platform's encoder. */
@@ -139,7 +138,8 @@ function checkFieldNames(record: OutgoingRecord): void {
     throw invalidRecord("A record must be an object such as { key, value }.");
   }
   for (const name in record) {
-    if (name === "value" || name === "key" || KNOWN_FIELDS.has(name)) continue;
+    if (name === "value" || name === "key" || name === "partition") continue;
+    if (name === "headers" || name === "timestamp" || name === "dedupeId") continue;
     if (FIELDS_OF_A_READ.has(name) && "offset" in record) continue;
     throw invalidRecord(`A record has no field ${quote(name)}. Put your data under "value".`);
   }
@@ -202,8 +202,9 @@ function wellFormed(text: string, fieldName: string): string {
   throw invalidRecord(`The ${fieldName} holds half of a surrogate pair. Send whole characters.`);
 }
 
-/** Unlike `instanceof`, this knows arrays from another realm, such as a test runner's sandbox. */
+/** Unlike `instanceof` alone, this knows arrays from another realm, such as a test runner's sandbox. */
 function isBytes(value: unknown): value is Uint8Array {
+  if (value instanceof Uint8Array) return true;
   return ArrayBuffer.isView(value) && (value as Uint8Array)[Symbol.toStringTag] === "Uint8Array";
 }
 

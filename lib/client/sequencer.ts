@@ -19,6 +19,8 @@ export class Outgoing {
   bytes: Uint8Array | undefined;
   /** Given when it is first sent. */
   stamp: ProducerStamp | undefined;
+  /** It was finished before it was full. */
+  isEarly = false;
   inFlight = false;
   /** Some attempt ended without proof that nothing was appended. */
   mayBeWritten = false;

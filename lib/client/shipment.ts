@@ -5,9 +5,10 @@ import {
 } from "../protocol/envelope.ts";
 import { ERROR_KINDS, isErrorCode } from "../protocol/errors.ts";
 import type { ProduceResponse, ProduceResult } from "../protocol/produce.ts";
-import { joinBytes } from "../runtime/bytes.ts";
+import { joinInto, totalBytes } from "../runtime/bytes.ts";
 import { expectFailure, MillraceError } from "../runtime/errors.ts";
 import { jsonOf, unexpectedAnswer } from "./answers.ts";
+import type { BufferPool } from "./buffer-pool.ts";
 import { ATTEMPT_TIMEOUT_MS } from "./caller.ts";
 import type { Endpoint } from "./endpoint.ts";
 import type { Outcome } from "./errors.ts";
@@ -24,13 +25,17 @@ export async function ship(
   endpoint: Endpoint,
   target: string,
   envelope: ProduceEnvelope,
+  buffers: BufferPool,
 ): Promise<Answer[]> {
-  const body = joinBytes(encodeProduceEnvelope(envelope));
+  const pieces = encodeProduceEnvelope(envelope);
+  const body = joinInto(buffers.take(totalBytes(pieces)), pieces);
   const request = { method: "POST", target, headers: HEADERS, body };
   const timeoutMs = ATTEMPT_TIMEOUT_MS + body.length / SLOWEST_BYTES_PER_MS;
   try {
     const { results } = jsonOf<ProduceResponse>(await endpoint.exchange(request, timeoutMs));
     if (results?.length !== envelope.batches.length) throw unexpectedAnswer("lacks results");
+    // Only a success proves that the transport has sent all of it.
+    buffers.give(body);
     return results.map((result) => {
       if ("error" in result) throw unexpectedAnswer("is a success that holds a failure");
       return result;

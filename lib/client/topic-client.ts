@@ -1,11 +1,12 @@
 import { invariant } from "../runtime/errors.ts";
+import { Chunk } from "./chunk.ts";
 import type { Links } from "./discovery.ts";
 import { invalidOption } from "./options.ts";
-import { type ReadBatch, type ReadOptions, readPages, visitRecords } from "./pages.ts";
+import { type ReadBatch, type ReadOptions, readPages } from "./pages.ts";
 import type { Producer, RecordSource } from "./producer.ts";
 import type { Position } from "./receipt.ts";
 import type { OutgoingRecord } from "./record-encoder.ts";
-import { StoredRecord } from "./stored-record.ts";
+import type { StoredRecord } from "./stored-record.ts";
 import { MapFollower, type MapOptions, type TopicMap } from "./topic-map.ts";
 
 /** Sends to and reads from one topic, whose values are of type `T`. */
@@ -59,9 +60,8 @@ export class TopicClient<T = unknown> {
     for await (const page of readPages(this.links, this.name, options)) {
       const records: StoredRecord<T>[] = [];
       for (const run of page.runs) {
-        await visitRecords(run, this.links.caller.platform.codecs, (reader) => {
-          records.push(new StoredRecord(reader, run.topic, run.partition));
-        });
+        const chunk = await Chunk.open(run, this.links.caller.platform.codecs);
+        for (const record of chunk.decode<T>()) records.push(record);
       }
       const { cursor, lag, done = false, gaps = [] } = page;
       yield { records, cursor, lag, done, gaps };

@@ -3,6 +3,7 @@ import type { TopicDescription } from "../protocol/topics.ts";
 import { type RecordFields, recordSizeBytes } from "../records/record.ts";
 import { range } from "../runtime/collections.ts";
 import type { MillraceError } from "../runtime/errors.ts";
+import { BufferPool } from "./buffer-pool.ts";
 import type { Caller } from "./caller.ts";
 import { Dispatcher, type DispatcherEvents } from "./dispatcher.ts";
 import { routeOf } from "./draft.ts";
@@ -14,6 +15,7 @@ import { invalidRecord, type OutgoingRecord, RecordEncoder } from "./record-enco
 /** Routes records to the lanes of one topic, as it is under one id. */
 export class TopicWriter implements LaneOwner {
   readonly platform: Platform;
+  readonly buffers: BufferPool;
   readonly retryForMs: number;
   heldBytes = 0;
   private readonly encoder = new RecordEncoder();
@@ -28,8 +30,9 @@ export class TopicWriter implements LaneOwner {
     private readonly owner: DispatcherEvents & { readonly latestSerial: number },
   ) {
     this.platform = caller.platform;
+    this.buffers = new BufferPool(caller.settings.bufferBytes);
     this.retryForMs = caller.settings.retryForMs;
-    this.dispatcher = new Dispatcher(caller, topic, owner);
+    this.dispatcher = new Dispatcher(caller, topic, owner, this.buffers);
     this.lanes = range(topic.partitions).map(
       (partition) => new Lane(partition, topic.partitions, this),
     );
@@ -56,6 +59,11 @@ export class TopicWriter implements LaneOwner {
     this.dispatcher.add(lane);
   }
 
+  /** Its owner has more records, and is to be asked for them in the next turn. */
+  expectMore(): void {
+    this.dispatcher.expectMore();
+  }
+
   /** Takes a description, unless it is of another topic. */
   adopt(topic: TopicDescription): boolean {
     const { lanes, dispatcher } = this;
@@ -72,9 +80,9 @@ export class TopicWriter implements LaneOwner {
   }
 
   /** Throws if the record cannot be taken. */
-  append(record: OutgoingRecord, receipt: Receipt): void {
+  append(record: OutgoingRecord, receipt: Receipt, nowMs: number): void {
     const { topic } = this.dispatcher;
-    const fields = this.encoder.encode(record, this.platform.clock.nowMs());
+    const fields = this.encoder.encode(record, nowMs);
     const sizeBytes = recordSizeBytes(fields);
     if (sizeBytes > topic.maxRecordBytes) {
       throw failure(
@@ -90,9 +98,7 @@ export class TopicWriter implements LaneOwner {
       routeOf(fields, pin, this.lanes.length) ?? this.nextKeylessPartition(sizeBytes);
     const lane = this.lanes[partition];
     if (!lane) throw this.noSuchPartition(pin);
-    const startsBatch = !lane.fits(sizeBytes);
     lane.append(fields, sizeBytes, receipt, pin);
-    if (startsBatch) this.dispatcher.add(lane);
   }
 
   /** Fails every record that has no outcome yet. */

@@ -3,9 +3,9 @@ import type { PartitionOffset } from "../protocol/groups.ts";
 import { backoffMs } from "../runtime/backoff.ts";
 import { hasCode } from "../runtime/errors.ts";
 import { keyOf } from "./assignment.ts";
+import type { Chunk } from "./chunk.ts";
 import { deadLetterOf, reportFailure } from "./failures.ts";
 import type { GroupSettings } from "./group-options.ts";
-import type { Chunk } from "./membership.ts";
 import type { Platform } from "./options.ts";
 import type { StoredRecord } from "./stored-record.ts";
 import type { Transaction, TransactionDraft } from "./transaction.ts";
@@ -54,16 +54,14 @@ export class Transformer {
   /** Gives the offsets that the draft covers, or `undefined` if it covers all of the chunks. */
   async fill(draft: TransactionDraft, chunks: readonly Chunk[]) {
     const round: Round = { draft, stops: new Map(), isFull: false };
-    await this.take(
-      chunks.flatMap(({ records }) => records),
-      round,
-    );
+    const decoded = chunks.map((chunk) => chunk.decode());
+    await this.take(decoded.flat(), round);
     if (round.stops.size === 0) return undefined;
     const offsets = new Map<string, PartitionOffset>();
-    for (const { topic, partition, records, nextOffset } of chunks) {
+    for (const [index, { topic, partition, nextOffset }] of chunks.entries()) {
       const key = keyOf({ topic, partition });
       const stop = round.stops.get(key) ?? Infinity;
-      if ((records[0]?.offset ?? nextOffset) >= stop) continue;
+      if ((decoded[index]?.[0]?.offset ?? nextOffset) >= stop) continue;
       offsets.set(key, { topic, partition, offset: Math.min(stop, nextOffset) });
     }
     return [...offsets.values()];

@@ -22,7 +22,8 @@ export function tappedClient(world: World, options = {}) {
       })),
   };
   const transport = (url, request) => {
-    const seen = { ...request, url, atMs: world.nowMs };
+    // The client uses a body's memory again once it is answered.
+    const seen = { ...request, body: request.body.slice(), url, atMs: world.nowMs };
     requests.push(seen);
     return tap.through(seen, () => process.transport(url, request));
   };
