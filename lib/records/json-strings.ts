@@ -33,7 +33,7 @@ const PLAIN = Uint8Array.from({ length: 256 }, (_, byte) =>
 export function skipPlainText(bytes: Uint8Array, start: number, end: number): number {
   const plain = PLAIN;
   let at = start;
-  // Most of a request is such text, and four bytes to a branch take half the time.
+  // Most of a request is such text, and four bytes to a branch are quicker.
   for (; at + 4 <= end; at += 4) {
     const first = (plain[bytes[at] ?? 0] ?? 0) & (plain[bytes[at + 1] ?? 0] ?? 0);
     const second = (plain[bytes[at + 2] ?? 0] ?? 0) & (plain[bytes[at + 3] ?? 0] ?? 0);

@@ -91,7 +91,10 @@ async function replayBesideTail(
 async function replay({ brokers }: Cluster, count: number): Promise<number> {
   const script = fileURLToPath(new URL("tier-replay.ts", import.meta.url));
   const flags = [...process.execArgv, script, TOPIC, `${count}`, ...brokers.map(({ url }) => url)];
-  return Number.parseInt((await promisify(execFile)(process.execPath, flags)).stdout);
+  // It stands for a program on another machine. At equal priority, its own garbage collection
+  // takes the cores from the brokers and from the tail reader, which no broker could prevent.
+  const { stdout } = await promisify(execFile)("nice", ["-n", "19", process.execPath, ...flags]);
+  return Number.parseInt(stdout);
 }
 
 /** From its death to its successor's being in sync everywhere. */

@@ -8,17 +8,18 @@ import { Arena } from "./arena.ts";
 import { chart } from "./chart.ts";
 import { type ContenderName, CONTENDERS } from "./contenders.ts";
 import { kafka } from "./kafka/system.ts";
-import { type WarmUp, warmUpKafka } from "./kafka/warm-up.ts";
 import { type Start, STARTS } from "./millrace/starts.ts";
 import type { CompareOptions } from "./options.ts";
 import { Profiler } from "./profiler.ts";
 import { brief, FIGURE_TITLES, type Run, summarize } from "./results.ts";
 import { figuresTable, targetsTable } from "./tables.ts";
 import { judge } from "./targets.ts";
+import { type WarmUp, warmUpKafka, warmUpMillrace } from "./warm-up.ts";
 import { type Workload, WORKLOADS } from "./workloads.ts";
 
 const RUN_SECONDS = { quick: 1, full: 2 };
 const KAFKA_WARM_UP_SECONDS = { quick: 45, full: 240 };
+const MILLRACE_WARM_UP_SHARE = 1 / 3;
 
 class Comparison {
   readonly runs: Run[] = [];
@@ -39,11 +40,7 @@ class Comparison {
     const chosen = Object.entries(WORKLOADS).filter(([name]) => this.includes(name));
     const contenders = [...new Set(chosen.flatMap(([, each]) => this.contendersIn(each)))];
     await this.arena.start(contenders);
-    const anyKafka = contenders.find(isKafka);
-    if (anyKafka) {
-      const { quick, warmUp = KAFKA_WARM_UP_SECONDS[quick ? "quick" : "full"] } = this.options;
-      this.kafkaWarmUp = await warmUpKafka(this.arena, anyKafka, warmUp, say);
-    }
+    await this.warmUp(contenders);
     for (const [name, workload] of chosen) await this.alternate(name, workload);
     await this.arena.stopSystems();
     const { quick, systems = ["millrace"] } = this.options;
@@ -86,6 +83,15 @@ class Comparison {
     write(options.json, `${JSON.stringify(result, null, 2)}\n`);
     write(options.chart, chart(summaries));
     for (const failure of failures) console.log(`FAILED ${failure}`);
+  }
+
+  private async warmUp(contenders: readonly ContenderName[]): Promise<void> {
+    const { quick, warmUp = KAFKA_WARM_UP_SECONDS[quick ? "quick" : "full"] } = this.options;
+    const anyKafka = contenders.find(isKafka);
+    if (anyKafka) this.kafkaWarmUp = await warmUpKafka(this.arena, anyKafka, warmUp, say);
+    if (!contenders.includes("millrace")) return;
+    say("Warming Millrace");
+    await warmUpMillrace(this.arena, warmUp * MILLRACE_WARM_UP_SHARE);
   }
 
   private includes(workload: string): boolean {

@@ -1,12 +1,14 @@
-// Four JVMs that share a few cores go on compiling for minutes, and are slow until they are done.
+// Both Java and Node compile code once it has run often. On a few cores that takes minutes.
 import os from "node:os";
-import type { Arena } from "../arena.ts";
-import type { ContenderName } from "../contenders.ts";
-import { compilersOf } from "../usage.ts";
-import { WORKLOADS } from "../workloads.ts";
+import type { Arena } from "./arena.ts";
+import type { ContenderName } from "./contenders.ts";
+import { compilersOf } from "./usage.ts";
+import { WORKLOADS } from "./workloads.ts";
 
 /** Code is compiled by the count of its calls, so a round has many small requests too. */
 const ROUND = { "latency-1000": 4, "together-100": 2, "latency-50000": 2, "produce-1k": 2 };
+/** V8 compiles on the threads that also collect garbage, so only time can say when it is done. */
+const MILLRACE_ROUND = { "unbatched-broker": 6, "latency-1000": 4, "latency-50000": 2 };
 const WARM_BELOW_SHARE = 0.1;
 
 export interface WarmUp {
@@ -14,6 +16,16 @@ export interface WarmUp {
   /** Of Kafka's CPU time in the last step of each kind. */
   readonly compilerShare: number;
   readonly isWarm: boolean;
+}
+
+export async function warmUpMillrace(arena: Arena, limitSeconds: number): Promise<void> {
+  const endAtMs = performance.now() + limitSeconds * 1000;
+  const steps = Object.entries(MILLRACE_ROUND);
+  for (let step = 0; performance.now() < endAtMs; step++) {
+    const [name, seconds] = steps[step % steps.length];
+    const workload = WORKLOADS[name];
+    await arena.take({ contender: "millrace", workload, topic: `warm-${step}`, seconds });
+  }
 }
 
 export async function warmUpKafka(
