@@ -9,6 +9,7 @@ import type { HttpHandler, HttpRequest, HttpResponse } from "../runtime/http.ts"
 import { isLoopback, listenOn } from "./addresses.ts";
 import { Budget } from "./http-budget.ts";
 import { Exchange, type ServerState } from "./http-exchange.ts";
+import { Pacer } from "./http-pacer.ts";
 import { unreadable } from "./http-refusals.ts";
 import { nodeClock } from "./node-clock.ts";
 import { systemCode } from "./node-values.ts";
@@ -16,6 +17,8 @@ import { systemCode } from "./node-values.ts";
 /** A load balancer drops an idle connection after 60 s. If we dropped it first, it would 502. */
 const KEEP_ALIVE_MS = 75_000;
 const MAX_CONNECTIONS = 16_384;
+/** Unanswered requests on one connection. */
+const MAX_PIPELINED = 128;
 /** A request may be on its way down an idle connection. It should get an answer, not a reset. */
 const LINGER_MS = 100;
 
@@ -28,6 +31,8 @@ const DEFAULT_LIMITS = {
   slowClientMs: 30_000,
   /** The same, while others need the room that the client takes up. */
   slowClientWhenFullMs: 3000,
+  /** For a request to wait for the processor. */
+  queuedMs: 4000,
 };
 
 type Limits = typeof DEFAULT_LIMITS;
@@ -54,7 +59,7 @@ export async function serveHttp(
 ): Promise<HttpServer> {
   const limits = { ...DEFAULT_LIMITS, ...overrides };
   const state: ServerState = {
-    handler,
+    handler: new Pacer(handler, limits.queuedMs).handle,
     localOnly: isLoopback(address),
     slowClientMs: limits.slowClientMs,
     budget: new Budget(limits.bufferedBytes, limits.slowClientWhenFullMs),
@@ -67,10 +72,11 @@ export async function serveHttp(
     (expectsContinue: boolean) =>
     (incoming: http.IncomingMessage, outgoing: http.ServerResponse) => {
       const { socket } = incoming;
+      const neighbours = exchangesOn.get(socket) ?? new Set();
+      if (neighbours.size >= MAX_PIPELINED) socket.destroy();
       // Node parses on to the end of what it has read.
       if (socket.destroyed) return;
       const exchange = new Exchange(state, incoming, outgoing);
-      const neighbours = exchangesOn.get(socket) ?? new Set();
       exchangesOn.set(socket, neighbours.add(exchange));
       exchanges.add(exchange);
       void exchange.serve(expectsContinue).then(() => {

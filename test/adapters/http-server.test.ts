@@ -129,6 +129,15 @@ describe("bad callers", () => {
     expect(await client.hears(/invalid_request/)).toMatch(/^HTTP\/1.1 200.*hiHTTP\/1.1 400/s);
   });
 
+  test("a caller that pipelines more than 128 requests is cut off", async () => {
+    const { connect, seen } = await start();
+    const client = connect();
+    client.write(head("GET /wait", HOST).repeat(128));
+    await waitFor("the requests", () => seen.length === 128);
+    client.write(head("GET /wait", HOST));
+    await waitFor("the connection to close", () => client.closed, 10_000);
+  });
+
   test("an expectation that HTTP does not define is passed over", async () => {
     const client = (await start()).connect();
     client.write(`${head("POST /", HOST, "Expect: magic", "Content-Length: 2")}hi`);
@@ -225,9 +234,11 @@ describe("the budget", () => {
   });
 
   test("callers that pipeline far past it are cut off", async () => {
-    const { connect } = await start({ bufferedBytes: 100 * KIB });
-    const clients = [connect(), connect(), connect()];
-    for (const client of clients) client.write(head("GET /wait", HOST).repeat(1000));
+    const { connect, seen } = await start({ bufferedBytes: 200 * KIB });
+    const clients = Array.from({ length: 25 }, connect);
+    for (const client of clients) client.write(head("GET /wait", HOST));
+    await waitFor("the first requests", () => seen.length === clients.length);
+    for (const client of clients) client.write(head("GET /", HOST).repeat(100));
     await waitFor("a connection to close", () => clients.some(({ closed }) => closed), 10_000);
   });
 
