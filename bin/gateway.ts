@@ -1,6 +1,7 @@
 // The local cluster's gateway, with the real ingest and console Lambdas behind it.
 import { createHandler as createConsole } from "../lambdas/console.ts";
 import { createHandler } from "../lambdas/ingest.ts";
+import { steadyHeapGrowth } from "../lib/adapters/heap-growth.ts";
 import { createLogger } from "../lib/adapters/pino-logger.ts";
 import { setting } from "../lib/adapters/settings.ts";
 import { startGateway } from "../lib/local/gateway.ts";
@@ -8,6 +9,7 @@ import type { ServerReady, Targets } from "../lib/local/supervised.ts";
 import { dismissal, report, runProcess } from "../lib/local/supervised.ts";
 
 await runProcess(async () => {
+  steadyHeapGrowth();
   const dismissed = dismissal();
   const gateway = await startGateway({
     address: setting("MILLRACE_HTTP_ADDRESS"),

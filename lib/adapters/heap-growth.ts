@@ -14,15 +14,22 @@ const LEAST_PERCENT = 30;
 export function steadyHeapGrowth(): void {
   // Swept in the background, buffers that a minor collection found dead would count a while longer.
   setFlagsFromString("--no-concurrent-array-buffer-sweeping");
-  const adjust = () => {
-    const percent = Math.round((100 * HEADROOM_BYTES) / getHeapStatistics().used_heap_size);
-    setFlagsFromString(`--heap-growing-percent=${Math.max(LEAST_PERCENT, percent)}`);
+  let survivedBytes = getHeapStatistics().used_heap_size;
+  let current = Infinity;
+  const adjust = (wasFull: boolean) => {
+    const usedBytes = getHeapStatistics().used_heap_size;
+    if (wasFull) survivedBytes = usedBytes;
+    // V8 applies the factor to what survives the next full collection. In a burst of connections
+    // that is several times what survived the last.
+    const expectedBytes = Math.max(survivedBytes, usedBytes - HEADROOM_BYTES / 2);
+    const percent = Math.max(LEAST_PERCENT, Math.round((100 * HEADROOM_BYTES) / expectedBytes));
+    if (!wasFull && percent > 0.9 * current) return;
+    current = percent;
+    setFlagsFromString(`--heap-growing-percent=${percent}`);
   };
   const isFull = (entry: object) =>
     (entry as { detail: NodeGCPerformanceDetail }).detail.kind ===
     constants.NODE_PERFORMANCE_GC_MAJOR;
-  new PerformanceObserver((list) => {
-    if (list.getEntries().some(isFull)) adjust();
-  }).observe({ type: "gc" });
-  adjust();
+  new PerformanceObserver((list) => adjust(list.getEntries().some(isFull))).observe({ type: "gc" });
+  adjust(true);
 }

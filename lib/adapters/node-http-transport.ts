@@ -8,9 +8,12 @@ import { joinSpentChunks } from "./spent-chunks.ts";
 /** Far above any answer of Millrace's. It stops whatever else may live at a mistyped address. */
 const RESPONSE_LIMIT_BYTES = 64 * 1024 * 1024;
 
-/** Keeps connections open for reuse. An idle one does not keep the process alive. */
-export function createHttpTransport(): HttpTransport {
-  const agent = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
+/**
+ * Keeps connections open for reuse. An idle one does not keep the process alive, and is closed
+ * after `idleMs`, or before the server would close it.
+ */
+export function createHttpTransport({ idleMs = 600_000 } = {}): HttpTransport {
+  const agent = new Agent({ keepAliveMaxTimeout: idleMs, headersTimeout: 0, bodyTimeout: 0 });
   return (baseUrl, { method, target, headers, body, signal }) =>
     new Promise((resolve, reject) => {
       const { origin, pathname } = new URL(baseUrl);

@@ -12,6 +12,8 @@ import type { Targets } from "./supervised.ts";
 /** API Gateway's limit on the request line and headers. */
 const HEAD_LIMIT_BYTES = 10_240;
 const CLOSE_GRACE_MS = 1000;
+/** Each waiting poll takes a connection to a broker, so a crowd leaves thousands behind. */
+const IDLE_CONNECTION_MS = 4000;
 
 export interface GatewayOptions {
   readonly address: string;
@@ -29,7 +31,7 @@ export interface Gateway {
 
 /** Stands in for API Gateway, with Lambda and the ALB behind it. */
 export async function startGateway(options: GatewayOptions): Promise<Gateway> {
-  const balancer = new LoadBalancer(nodeClock, createHttpTransport());
+  const balancer = new LoadBalancer(nodeClock, createHttpTransport({ idleMs: IDLE_CONNECTION_MS }));
   const internal = await serveHttp("127.0.0.1:0", balancer.handle);
   const poolOf = (createInstance: () => LambdaHandler, maxInstances: number) =>
     new LambdaPool({
