@@ -1,12 +1,10 @@
 import type { IncomingMessage, RequestListener, Server } from "node:http";
-import { createRequire } from "node:module";
 import { listenOn } from "../adapters/addresses.ts";
 import { createDynamoClient } from "../adapters/dynamodb-table.ts";
 import { foreignCaller } from "../adapters/http-refusals.ts";
 import type { HttpHeaders } from "../runtime/http.ts";
+import { loadDynalite } from "./dynalite.ts";
 import { provide, tableResource } from "./provision.ts";
-
-type Dynalite = (options: { path?: string | undefined; createTableMs: number }) => Server;
 
 export interface TableServerOptions {
   readonly address: string;
@@ -22,9 +20,7 @@ export interface TableServer {
 
 /** Stands in for DynamoDB. Resolves once the table exists and takes writes. */
 export async function startTableServer(options: TableServerOptions): Promise<TableServer> {
-  // dynalite finds its own modules and LevelDB's binary at run time, so it cannot be bundled.
-  const dynalite = createRequire(import.meta.url)("dynalite") as Dynalite;
-  const server = dynalite({ path: options.dataDir, createTableMs: 0 });
+  const server = loadDynalite()({ path: options.dataDir, createTableMs: 0 });
   // Closing an idle connection could cross with a write, and leave its outcome unknown.
   server.keepAliveTimeout = 0;
   guard(server);
