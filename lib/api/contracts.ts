@@ -11,8 +11,8 @@ import type { InputSchema } from "./input.ts";
 export interface Contract {
   readonly summary: string;
   readonly query?: InputSchema;
-  /** Optional ones, with what each does. */
-  readonly headers?: Readonly<Record<string, string>>;
+  /** What the optional header `Idempotency-Key` does, if anything. */
+  readonly idempotencyKey?: string;
   readonly body?: z.ZodType;
   /** The body of a success. */
   readonly answer?: z.ZodType | "text";
@@ -27,15 +27,14 @@ const read = { answer: responses.readPageSchema, batchesIn: "answer" } as const;
 export const CONTRACTS: Record<OperationName, Contract> = {
   produce: {
     summary: "Write records, and answer once every in-sync replica has synced them",
-    headers: {
-      "Idempotency-Key": "Makes a repeat of the identical request safe, within `dedupeWindowMs`.",
-    },
+    idempotencyKey: "Makes a repeat of the identical request safe, within `dedupeWindowMs`.",
     body: produceSchema,
     answer: responses.producedSchema,
     batchesIn: "body",
   },
   transact: {
     summary: "Write to any topics and commit a consumer's position, all or nothing",
+    idempotencyKey: "Names the transaction, in place of its `id`.",
     body: transactionSchema,
     answer: responses.transactedSchema,
   },

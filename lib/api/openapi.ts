@@ -7,6 +7,7 @@ import { type KnownRoute, ROUTES } from "../protocol/routes.ts";
 import type { HttpResponse } from "../runtime/http.ts";
 import { ACCESS_RULES } from "./access-rules.ts";
 import { type Contract, CONTRACTS, NAMED_SCHEMAS } from "./contracts.ts";
+import { MAX_IDEMPOTENCY_KEY_LENGTH } from "./idempotency-key.ts";
 import type { Operation } from "./operation.ts";
 
 /** As input, a field with a default is optional, and an answer may gain fields. */
@@ -43,7 +44,8 @@ function openApiDocument() {
 }
 
 function describe({ path, operation }: KnownRoute) {
-  const { summary, query, headers, body, answer, statuses, batchesIn } = CONTRACTS[operation];
+  const { summary, query, idempotencyKey, body, answer, statuses, batchesIn } =
+    CONTRACTS[operation];
   const content = contentOf(answer, batchesIn === "answer");
   const successes = Object.entries(statuses ?? { 200: "Success" }).map(
     ([status, description]) => [status, { description, content }] as const,
@@ -52,7 +54,11 @@ function describe({ path, operation }: KnownRoute) {
     operationId: operation,
     summary,
     security: ACCESS_RULES[operation].needs === "nothing" ? [] : undefined,
-    parameters: [...pathParameters(path), ...queryParameters(query), ...headerParameters(headers)],
+    parameters: [
+      ...pathParameters(path),
+      ...queryParameters(query),
+      ...headerParameters(idempotencyKey),
+    ],
     requestBody: body && {
       required: !body.safeParse({}).success || batchesIn === "body",
       content: contentOf(body, batchesIn === "body"),
@@ -78,10 +84,9 @@ function queryParameters(query: Contract["query"]) {
   });
 }
 
-function headerParameters(headers: Contract["headers"] = {}) {
-  return Object.entries(headers).map(([name, description]) => {
-    return { name, in: "header", description, schema: { type: "string" } };
-  });
+function headerParameters(description: Contract["idempotencyKey"]) {
+  const schema = { type: "string", minLength: 1, maxLength: MAX_IDEMPOTENCY_KEY_LENGTH };
+  return description ? [{ name: "Idempotency-Key", in: "header", description, schema }] : [];
 }
 
 function contentOf(schema: Contract["answer"], alsoAsBatches: boolean) {

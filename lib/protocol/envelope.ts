@@ -87,10 +87,18 @@ export function encodeReadEnvelope({ runs, ...progress }: ReadEnvelope): Uint8Ar
 /** The head is a server's, so only its framing is checked. */
 export function decodeReadEnvelope(body: Uint8Array): ReadEnvelope<Uint8Array> {
   const { head, payload } = splitEnvelope(body, body.length);
-  const { runs: entries, ...progress } = head as ReadHead;
+  if (!isReadHead(head)) throw malformed('"runs" must list the length of each run');
+  const { runs: entries, ...progress } = head;
   const runs = entries.map(({ length, ...run }) => ({ ...run, batches: payload.take(length) }));
   payload.expectEnd();
   return { ...progress, runs };
+}
+
+function isReadHead(head: unknown): head is ReadHead {
+  const runs = (head as { runs?: unknown } | null)?.runs;
+  const hasLength = (run: { length?: unknown } | null) =>
+    Number.isSafeInteger(run?.length) && Number(run?.length) >= 0;
+  return Array.isArray(runs) && runs.every(hasLength);
 }
 
 function encodeHead(head: object): Uint8Array {

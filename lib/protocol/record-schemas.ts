@@ -30,7 +30,10 @@ export const newRecordSchema = z
       .nullish()
       .describe("Up to 256 bytes. A second record with this id and key is not stored."),
     timestamp: timeSchema.nullish(),
-    offset: z.unknown().optional().describe("Marks a record that was read, and is ignored."),
+    offset: z
+      .unknown()
+      .optional()
+      .describe("Marks a record that was read. It is ignored, as are `partition` and `dedupeId`."),
     topic: fromRead,
     appendedAt: fromRead,
   })

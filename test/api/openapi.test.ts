@@ -1,6 +1,6 @@
-import { z } from "zod";
 import { ROUTES } from "../../lib/protocol/routes.ts";
 import { simulate } from "../sim/world.ts";
+import { jsonSchemaOf, validatorOf } from "./document.ts";
 import { RECORDS } from "./support.ts";
 
 let world;
@@ -12,19 +12,7 @@ beforeAll(async () => {
 });
 afterAll(() => world[Symbol.asyncDispose]());
 
-/**
- * A validator made from the document as served. Objects are closed, to show unlisted fields. They
- * lose any `anyOf`, which zod would take in place of their properties.
- */
-function validatorOf({ content }) {
-  const text = JSON.stringify({
-    ...content["application/json"].schema,
-    $defs: document.components.schemas,
-  });
-  const close = (_, value) =>
-    value?.type === "object" ? { additionalProperties: false, ...value, anyOf: undefined } : value;
-  return z.fromJSONSchema(JSON.parse(text.replaceAll("#/components/schemas/", "#/$defs/"), close));
-}
+const validatorFor = (part) => validatorOf(document, jsonSchemaOf(part));
 
 test("the document has every route, and every reference in it resolves", () => {
   const operations = Object.entries(document.paths).flatMap(([path, methods]) =>
@@ -58,10 +46,10 @@ test("real requests and their answers are as the document says", async () => {
     const target = path.replace(/\{(\w+)\}/g, (_, name) => values[name]);
     const answer = await world.request(method, target + query, body);
     const { requestBody, responses } = document.paths[path][method.toLowerCase()];
-    if (body) validatorOf(requestBody).parse(body);
+    if (body) validatorFor(requestBody).parse(body);
     const response = responses[answer.status] ?? responses.default;
     expect(Object.keys(response.content)).toContain(answer.headers["content-type"].split(";")[0]);
-    if (answer.body) validatorOf(response).parse(answer.body);
+    if (answer.body) validatorFor(response).parse(answer.body);
     expect(answer.status in responses).toBe(operation !== "elect");
     return answer.body;
   }
@@ -128,7 +116,7 @@ test.each([
   [false, { records: [{ value: 1, timestamp: -1 }] }],
   [false, { records: [{ value: 1 }], extra: 2 }],
 ])("the document and the scanner both say %s to %j", async (isValid, body) => {
-  const validator = validatorOf(document.paths["/v1/topics/{topic}/records"].post.requestBody);
+  const validator = validatorFor(document.paths["/v1/topics/{topic}/records"].post.requestBody);
   expect(validator.safeParse(body).success).toBe(isValid);
   expect((await world.request("POST", RECORDS, body)).status).toBe(isValid ? 200 : 400);
 });
