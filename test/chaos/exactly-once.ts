@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { range } from "../../lib/runtime/collections.ts";
 import { type Outcome, recordOf } from "./ledger.ts";
-import { type Reply, send } from "./plain-http.ts";
+import type { Reply } from "./plain-http.ts";
 import { RETRY_PAUSE_MS, type Tally } from "./tally.ts";
 import type { Workload } from "./workload.ts";
 
@@ -40,7 +40,7 @@ export function addExactlyOnceWriters(workload: Workload): void {
     const ids = open();
     const startedMs = performance.now();
     const url = `${random.pick(serversOf(workload))}/v1/transactions`;
-    const reply = await send("POST", url, { records: withTopic(ids) });
+    const reply = await workload.send("POST", url, { records: withTopic(ids) });
     const isCommitted = tally.count(reply, startedMs);
     const failure = reply.body.error?.code === "transaction_aborted" ? "no" : "unknown";
     ids.forEach((id, at) => ledger.settle(id, isCommitted ? reply.body.results[at] : failure));
@@ -55,7 +55,9 @@ function addRepeater(workload: Workload, name: string, requestOf: (ids: number[]
     const { path, json, headers } = requestOf(ids);
     const attempt = async () => {
       const startedMs = performance.now();
-      const reply = await send("POST", random.pick(serversOf(workload)) + path, json, { headers });
+      const reply = await workload.send("POST", random.pick(serversOf(workload)) + path, json, {
+        headers,
+      });
       return tally.count(reply, startedMs) ? [reply] : [];
     };
     while (!signal.aborted) {

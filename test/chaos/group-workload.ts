@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { range } from "../../lib/runtime/collections.ts";
 import { type Position, sightingOf } from "./ledger.ts";
-import { send } from "./plain-http.ts";
 import { RETRY_PAUSE_MS } from "./tally.ts";
 import type { Workload } from "./workload.ts";
 
@@ -14,7 +13,7 @@ const SAMPLE_INTERVAL_MS = 200;
  * Gives the list that fills with the group's committed offsets, as they are sampled.
  */
 export function addGroup(workload: Workload, onDeath: () => void): Position[] {
-  const url = `${workload.cluster.url}/v1/groups/chaos`;
+  const url = `${workload.cluster.url}/v1/groups/${workload.topic}`;
   const sightings = workload.addReading("the group", { mayRepeat: true });
 
   for (const slot of range(MEMBERS)) {
@@ -34,7 +33,7 @@ export function addGroup(workload: Workload, onDeath: () => void): Position[] {
         for (let cursor; !lifetime.aborted;) {
           const startedMs = performance.now();
           const poll = { ...joining, cursor, waitMs: 1000, maxRecords: 2000 };
-          const reply = await send("POST", `${url}/poll`, poll, { signal: death });
+          const reply = await workload.send("POST", `${url}/poll`, poll, { signal: death });
           // A dead predecessor's join can arrive late, from a frozen broker, and take the name.
           const isFenced = reply.body.error?.code === "member_fenced" && life > 0;
           if (death.aborted || isFenced) break;
@@ -60,7 +59,7 @@ export function addGroup(workload: Workload, onDeath: () => void): Position[] {
   workload.addReader("group watcher", async (tally, signal) => {
     for (; !signal.aborted; await sleep(SAMPLE_INTERVAL_MS)) {
       const startedMs = performance.now();
-      const reply = await send("GET", url);
+      const reply = await workload.send("GET", url);
       const isUnborn = reply.status === 404 && commits.length === 0;
       if (isUnborn || !tally.count(reply, startedMs)) continue;
       for (const { partition, committed } of reply.body.offsets) {

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { SeededRandom } from "../sim/runtime/random.ts";
-import { send } from "./plain-http.ts";
 import { RETRY_PAUSE_MS, Tally } from "./tally.ts";
 import type { Workload } from "./workload.ts";
 
@@ -34,7 +33,9 @@ export class Grower {
     const endMs = performance.now() + PATIENCE_MS;
     for (; performance.now() < endMs; await sleep(RETRY_PAUSE_MS)) {
       const startedMs = performance.now();
-      const reply = await send("PATCH", `${cluster.url}/v1/topics/${topic}`, { partitions });
+      const reply = await this.workload.send("PATCH", `${cluster.url}/v1/topics/${topic}`, {
+        partitions,
+      });
       if (this.tally.count(reply, startedMs)) return;
     }
     this.tally.fail(`it never grew to ${partitions}: ${this.tally.lastFailure}`, false);

@@ -1,12 +1,13 @@
 // Loads a real local cluster while harming it, then audits it. docs/testing.md explains.
 import { randomInt } from "node:crypto";
-import { Command, InvalidArgumentError } from "commander";
+import { Command } from "commander";
 import { KIB } from "../../lib/protocol/limits.ts";
 import { type Cluster } from "../cluster/harness.ts";
 import { SeededRandom } from "../sim/runtime/random.ts";
 import { auditCommits, HARMS } from "./audit.ts";
 import { addExactlyOnceWriters } from "./exactly-once.ts";
 import { injectFaults } from "./faults.ts";
+import { parseDurationMs, parseSeed } from "./flags.ts";
 import { addGroup } from "./group-workload.ts";
 import { Grower } from "./grower.ts";
 import { statusOf, withCluster } from "./with-cluster.ts";
@@ -23,18 +24,6 @@ const SETTINGS = {
 /** The topic grows to each of these, at even intervals. */
 const LATER_COUNTS = [6, 12];
 const RESTART_DELAY_MS = 1000;
-const SHOWN_FINDINGS = 20;
-
-function parseSeed(text: string): number {
-  if (/^\d{1,15}$/.test(text)) return Number(text);
-  throw new InvalidArgumentError("Give a whole number.");
-}
-
-function parseDurationMs(text: string): number {
-  const [, count, unit] = /^([1-9]\d*)(s|m)?$/.exec(text) ?? [];
-  if (count) return Number(count) * (unit === "m" ? 60_000 : 1000);
-  throw new InvalidArgumentError("Give seconds or minutes, such as 90s or 20m.");
-}
 
 async function chaos(cluster: Cluster, seed: number, durationMs: number): Promise<void> {
   const random = new SeededRandom(seed);
@@ -67,9 +56,8 @@ async function chaos(cluster: Cluster, seed: number, durationMs: number): Promis
   const { log, findings } = await workload.audit();
   findings.push(...auditCommits(commits));
 
-  const tallies = [...workload.tallies];
   console.table(faults);
-  console.table(Object.fromEntries(tallies), ["succeeded", "failed"]);
+  console.table(Object.fromEntries(workload.tallies), ["succeeded", "failed"]);
   const evicted = (await statusOf(cluster, TOPIC)).map((status) => status.localStartOffset);
   const harms = HARMS.map(
     (harm) => `${findings.filter((found) => found.harm === harm).length} ${harm}`,
@@ -78,11 +66,7 @@ async function chaos(cluster: Cluster, seed: number, durationMs: number): Promis
   console.log(`${evicted.reduce((sum, count) => sum + count)} had left their leader's disk.`);
   console.log(`${harms.join(", ")}.`);
 
-  const problems = [
-    ...findings.slice(0, SHOWN_FINDINGS).map(({ harm, detail }) => `${harm}: ${detail}`),
-    ...tallies.flatMap(([name, { unexpected }]) => unexpected.map((what) => `${name}: ${what}`)),
-    ...tallies.flatMap(([name, { succeeded }]) => (succeeded ? [] : `${name} never succeeded`)),
-  ];
+  const problems = workload.problemsAmong(findings);
   if (problems.length > 0) throw new Error(problems.join("\n"));
 }
 

@@ -11,17 +11,24 @@ export interface Reply {
   readonly body: ReturnType<typeof JSON.parse>;
 }
 
+export interface SendOptions {
+  readonly key?: string;
+  readonly signal?: AbortSignal;
+  readonly headers?: Record<string, string>;
+}
+
 /** One request as `curl` would send it: JSON, and never repeated. It costs far less than `fetch`. */
 export async function send(
   method: string,
   url: string,
   json?: unknown,
-  options: { signal?: AbortSignal; headers?: Record<string, string> } = {},
+  { key, signal, headers }: SendOptions = {},
 ): Promise<Reply> {
   try {
     const body = json === undefined ? undefined : JSON.stringify(json);
     const response = await request(url, {
-      ...options,
+      signal,
+      headers: key ? { authorization: `Bearer ${key}`, ...headers } : headers,
       method,
       body,
       headersTimeout: REQUEST_LIMIT_MS,

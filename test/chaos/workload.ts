@@ -5,11 +5,18 @@ import { type Cluster, waitFor } from "../cluster/harness.ts";
 import type { SeededRandom } from "../sim/runtime/random.ts";
 import { auditKeyOrder, auditLog, auditReading, type Finding, type Reading } from "./audit.ts";
 import { AUDITOR, Ledger, recordOf, type Sighting, sightingOf } from "./ledger.ts";
-import { type Reply, send } from "./plain-http.ts";
+import { type Reply, send, type SendOptions } from "./plain-http.ts";
 import { RETRY_PAUSE_MS, Tally } from "./tally.ts";
 
 const MAX_UNANSWERED_RECORDS = 2000;
 const CATCH_UP_LIMIT_MS = 60_000;
+const SHOWN_FINDINGS = 20;
+
+export interface WorkloadOptions {
+  readonly key?: string;
+  /** Each writer rests this much longer between its turns. */
+  readonly restMs?: number;
+}
 
 interface Turn {
   /** Enters a few records in the ledger, and gives their ids. */
@@ -30,7 +37,12 @@ export class Workload {
     readonly cluster: Cluster,
     readonly topic: string,
     readonly random: SeededRandom,
+    private readonly options: WorkloadOptions = {},
   ) {}
+
+  send(method: string, url: string, json?: unknown, options: SendOptions = {}): Promise<Reply> {
+    return send(method, url, json, { key: this.options.key, ...options });
+  }
 
   /** Each kind of writer and reader once, through the gateway and, for the library, also direct. */
   start(): this {
@@ -50,7 +62,7 @@ export class Workload {
       const ids = open();
       const startedMs = performance.now();
       const url = `${baseUrl()}/v1/topics/${this.topic}/records`;
-      const reply = await send("POST", url, { records: ids.map(recordOf) });
+      const reply = await this.send("POST", url, { records: ids.map(recordOf) });
       ids.forEach((id, index) => this.ledger.settle(id, outcomeIn(reply, index)));
       await sleep(tally.count(reply, startedMs) ? random.integer(0, 20) : RETRY_PAUSE_MS);
     });
@@ -61,7 +73,10 @@ export class Workload {
     const random = this.random.fork();
     const open = () => range(random.integer(1, 8)).map(() => this.ledger.open(name));
     this.add(this.writers, name, async (tally, signal) => {
-      while (!signal.aborted) await write(tally, { open, random, signal });
+      while (!signal.aborted) {
+        await write(tally, { open, random, signal });
+        if (this.options.restMs) await sleep(this.options.restMs);
+      }
     });
   }
 
@@ -69,7 +84,7 @@ export class Workload {
   private addClientWriter(name: string, url: string | string[]): void {
     const random = this.random.fork();
     this.add(this.writers, name, async (tally, signal) => {
-      const client = new Millrace({ url });
+      const client = this.clientOf(url);
       const unanswered = new Set<Promise<void>>();
       const write = async (id: number, startedMs: number) => {
         try {
@@ -80,7 +95,7 @@ export class Workload {
           tally.fail(`${error.code}: ${error.message}`, false);
         }
       };
-      for (; !signal.aborted; await sleep(random.integer(0, 30))) {
+      for (; !signal.aborted; await sleep(random.integer(0, 30) + (this.options.restMs ?? 0))) {
         const room = MAX_UNANSWERED_RECORDS - unanswered.size;
         for (let left = Math.min(random.integer(1, 10), room); left > 0; left--) {
           const done = write(this.ledger.open(name), performance.now());
@@ -99,7 +114,7 @@ export class Workload {
       const url = `${this.cluster.url}/v1/topics/${this.topic}/read`;
       for (let cursor; ;) {
         const startedMs = performance.now();
-        const reply = await send(
+        const reply = await this.send(
           "POST",
           url,
           { cursor, waitMs: 1000, maxRecords: 5000 },
@@ -117,7 +132,7 @@ export class Workload {
   private addClientReader(name: string, url: string[]): void {
     const sightings = this.addReading(name);
     this.addReader(name, async (tally, signal) => {
-      const client = new Millrace({ url });
+      const client = this.clientOf(url);
       let startedMs = performance.now();
       for await (const { records } of client.topic(this.topic).readBatches({ signal })) {
         for (const record of records) sightings.push(sightingOf(record));
@@ -138,6 +153,10 @@ export class Workload {
   /** It runs until the audit has given every reading time to catch up. */
   addReader(name: string, run: (tally: Tally, signal: AbortSignal) => Promise<void>): void {
     this.add(this.readers, name, run);
+  }
+
+  private clientOf(url: string | string[]): Millrace {
+    return new Millrace({ url, key: this.options.key });
   }
 
   private add({ stop, runs }: typeof this.writers, name: string, run): void {
@@ -174,9 +193,19 @@ export class Workload {
     return { log, findings: [...auditLog(this.ledger, log), ...ofReaders, ...ofKeys] };
   }
 
+  /** The first findings in words, and whatever went wrong for a writer or a reader. */
+  problemsAmong(findings: readonly Finding[]): string[] {
+    const tallies = [...this.tallies];
+    return [
+      ...findings.slice(0, SHOWN_FINDINGS).map(({ harm, detail }) => `${harm}: ${detail}`),
+      ...tallies.flatMap(([name, { unexpected }]) => unexpected.map((what) => `${name}: ${what}`)),
+      ...tallies.flatMap(([name, { succeeded }]) => (succeeded ? [] : `${name} never succeeded`)),
+    ];
+  }
+
   /** It reads up to one last record on each partition, which any open transaction holds back. */
   private async readLog(): Promise<Sighting[]> {
-    const client = new Millrace({ url: this.cluster.url });
+    const client = this.clientOf(this.cluster.url);
     const topic = client.topic(this.topic);
     const awaited = new Set<number>();
     for (const partition of range((await client.topics.describe(this.topic)).partitions)) {
