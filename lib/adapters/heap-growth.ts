@@ -3,7 +3,7 @@ import { getHeapStatistics, setFlagsFromString } from "node:v8";
 import { MIB } from "../protocol/limits.ts";
 
 /** How much garbage may gather between two full collections. */
-const HEADROOM_BYTES = 48 * MIB;
+const HEADROOM_BYTES = 64 * MIB;
 const LEAST_PERCENT = 30;
 
 /**

@@ -18,8 +18,12 @@ const ZONES = ["a", "b", "c"];
 const ANY_PORT = "127.0.0.1:0";
 /** Node's default of four would queue one partition's sync behind another's. */
 const BROKER_THREADS = 32;
-/** V8 sizes its heap by the machine, and would put off collecting until far past the limit. */
-const LAMBDA_FLAGS = [`--max-old-space-size=${Math.floor(LAMBDA_MEMORY_MIB * 0.8)}`];
+const NODE_FLAGS: Partial<Record<ChildOptions<unknown>["program"], string[]>> = {
+  // As in millrace.service. A larger young generation only holds dead batches for longer.
+  broker: ["--max-semi-space-size=8"],
+  // V8 sizes its heap by the machine, and would put off collecting until far past the limit.
+  maintenance: [`--max-old-space-size=${Math.floor(LAMBDA_MEMORY_MIB * 0.8)}`],
+};
 
 interface Slot {
   readonly slot: string;
@@ -123,7 +127,7 @@ export class Supervisor {
     return new Child({
       name,
       program,
-      nodeFlags: program === "maintenance" ? LAMBDA_FLAGS : [],
+      nodeFlags: NODE_FLAGS[program] ?? [],
       log: new LogFile(join(dataDir, "logs", `${name}.log`)),
       restartDelayMs,
       environment: (last) => ({

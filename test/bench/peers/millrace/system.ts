@@ -7,6 +7,8 @@ import type { SystemKind } from "../system.ts";
 
 /** A killed broker stays dead for this long, so that its return cannot help the failover. */
 const RESTART_DELAY_MS = 3000;
+/** Room for the load generator's garbage, as Kafka's has. The client's manual gives this advice. */
+const LOAD_FLAGS = ["--initial-old-space-size=128"];
 
 export const millrace: SystemKind = {
   async start(dataDir) {
@@ -41,7 +43,7 @@ export const millrace: SystemKind = {
 export function startLoad(cluster: Cluster): LoadProcess {
   const program = join(import.meta.dirname, "load.ts");
   const urls = cluster.brokers.map(({ url }) => url!);
-  return new LoadProcess(process.execPath, ["--import", "tsx", program, ...urls]);
+  return new LoadProcess(process.execPath, [...LOAD_FLAGS, "--import", "tsx", program, ...urls]);
 }
 
 async function deleteTopic(cluster: Cluster, topic: string): Promise<void> {
