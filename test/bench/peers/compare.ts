@@ -17,7 +17,7 @@ import { judge } from "./targets.ts";
 import { type WarmUp, warmUpKafka, warmUpMillrace } from "./warm-up.ts";
 import { type Workload, WORKLOADS } from "./workloads.ts";
 
-const RUN_SECONDS = { quick: 1, full: 2 };
+const RUN_SECONDS = { quick: 1, full: 3 };
 const KAFKA_WARM_UP_SECONDS = { quick: 45, full: 240 };
 const MILLRACE_WARM_UP_SHARE = 1 / 3;
 

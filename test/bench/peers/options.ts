@@ -31,7 +31,7 @@ export function addCompareOptions(command: Command, parseCount: (text: string) =
     .option("--only <list>", `names or prefixes of ${workloads.join(", ")}`, prefixesOf(workloads))
     .option("--systems <list>", `some of ${systems.join(", ")}`, namesOf(systems))
     .option("--runs <count>", "of each workload on each system", parseCount, 3)
-    .option("--warm-up <seconds>", "the longest that Kafka is warmed up for", parseCount)
+    .option("--warm-up <seconds>", "the most for Kafka; Millrace gets a third of it", parseCount)
     .option("--kafka-client <list>", "name=value, over Kafka's client settings", parseSettings)
     .option("--profile <folder>", "for a CPU profile of each timed step of each Millrace process")
     .option("--allocations", "makes those profiles of allocation");

@@ -168,7 +168,9 @@ async function checkEnd(queue: Millrace, order: Order, acknowledged: number): Pr
 
 function withClient(action: (queue: Millrace, order: Order) => Promise<Outcome>) {
   return async (order: Order) => {
-    const queue = new Millrace({ url, direct: true });
+    // Both clients hold 32 MiB by default. Where Kafka's is given more, so is this one.
+    const bufferBytes = Number(order.settings?.["buffer.memory"]) || undefined;
+    const queue = new Millrace({ url, direct: true, bufferBytes });
     const outcome = await action(queue, order);
     await queue.close();
     return outcome;
