@@ -1,13 +1,13 @@
 import { redactKeys } from "../metadata/key-text.ts";
 import { ERROR_KINDS, failure, isErrorCode } from "../protocol/errors.ts";
 import { MAX_NAME_LENGTH, MAX_REQUEST_BYTES } from "../protocol/limits.ts";
-import { quote } from "../protocol/names.ts";
 import { splitTarget } from "../protocol/requests.ts";
 import { errorResponse, refusal, withHeaders } from "../protocol/responses.ts";
 import { matchRoute, methodsAt, type OperationName, type RouteMatch } from "../protocol/routes.ts";
 import { InvariantError, MillraceError, messageOf } from "../runtime/errors.ts";
 import type { HttpHandler, HttpRequest, HttpResponse } from "../runtime/http.ts";
 import type { Logger } from "../runtime/logger.ts";
+import { quote } from "../runtime/quote.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { ACCESS_RULES, authorize } from "./access-rules.ts";
 import { authenticate, type Keys } from "./authentication.ts";

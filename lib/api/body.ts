@@ -1,8 +1,8 @@
 import { failure } from "../protocol/errors.ts";
-import { quote } from "../protocol/names.ts";
 import { viewOf } from "../runtime/bytes.ts";
 import type { Codecs } from "../runtime/codecs.ts";
 import type { HttpHeaders } from "../runtime/http.ts";
+import { quote } from "../runtime/quote.ts";
 import type { ApiRequest } from "./operation.ts";
 
 export function checkBodySize(body: Uint8Array, limitBytes: number): void {

@@ -1,7 +1,7 @@
 import { failure } from "../protocol/errors.ts";
 import { ACTIONS_THAT_GIVE, type Kind, type Right, Rights } from "../protocol/grants.ts";
 import type { Grant } from "../protocol/keys.ts";
-import { quote } from "../protocol/names.ts";
+import { quote } from "../runtime/quote.ts";
 
 /** Whoever sent a request, and what they may do. */
 export class Caller extends Rights {

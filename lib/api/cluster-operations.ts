@@ -5,11 +5,12 @@ import type {
   Throughput,
 } from "../protocol/cluster.ts";
 import { failure } from "../protocol/errors.ts";
-import { isValidName, quote } from "../protocol/names.ts";
+import { isValidName } from "../protocol/names.ts";
 import { electionSchema, noFieldsSchema } from "../protocol/request-schemas.ts";
 import { headersFor, jsonResponse } from "../protocol/responses.ts";
 import { encodeText } from "../runtime/bytes.ts";
 import type { Codecs } from "../runtime/codecs.ts";
+import { quote } from "../runtime/quote.ts";
 import { bodyInput } from "./input.ts";
 import type { Operation, Operations } from "./operation.ts";
 import { nameOf } from "./target.ts";

@@ -1,8 +1,8 @@
 // Serves the console's files. They hold no secret, so no key is asked for.
-import { quote } from "../protocol/names.ts";
 import { headersFor, refusal } from "../protocol/responses.ts";
 import { CONSOLE_FILES_PATH } from "../protocol/routes.ts";
 import type { HttpRequest, HttpResponse } from "../runtime/http.ts";
+import { quote } from "../runtime/quote.ts";
 
 /**
  * Records are anyone's text, and the page holds an API key. So nothing runs or loads but these

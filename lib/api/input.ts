@@ -2,8 +2,8 @@
 import type { z } from "zod";
 import { failure } from "../protocol/errors.ts";
 import { MAX_CONTROL_REQUEST_BYTES } from "../protocol/limits.ts";
-import { quote } from "../protocol/names.ts";
 import type { Codecs } from "../runtime/codecs.ts";
+import { quote } from "../runtime/quote.ts";
 import { checkBodySize, unpackedBody } from "./body.ts";
 import type { ApiRequest } from "./operation.ts";
 import { parseStrictJson } from "./strict-json.ts";

@@ -1,6 +1,6 @@
 import { failure } from "../protocol/errors.ts";
-import { quote } from "../protocol/names.ts";
 import { messageOf } from "../runtime/errors.ts";
+import { quote } from "../runtime/quote.ts";
 
 /** It drops a byte-order mark. */
 const strictDecoder = new TextDecoder("utf-8", { fatal: true });

@@ -1,6 +1,7 @@
 // The parts of a request's path and query.
 import { failure } from "../protocol/errors.ts";
-import { isValidName, NAME_RULE, quote } from "../protocol/names.ts";
+import { isValidName, NAME_RULE } from "../protocol/names.ts";
+import { quote } from "../runtime/quote.ts";
 import type { ApiRequest } from "./operation.ts";
 
 export function decodeParameters(encoded: Readonly<Record<string, string>>) {

@@ -21,15 +21,31 @@ export function onOneLine(json: Buffer): Buffer {
 
 /** An object's fields in order, each with its exact text. `undefined` if it is no object. */
 export function membersOf(json: Uint8Array): [name: string, json: Uint8Array][] | undefined {
-  const scanner = new JsonScanner(json);
-  if (scanner.peek() !== BYTE.openBrace) return undefined;
   const members: [string, Uint8Array][] = [];
-  const slice = new Slice();
+  const isObject = visitMembers(json, (name, value) => {
+    members.push([name.text(), value.view() ?? NO_BYTES]);
+  });
+  return isObject ? members : undefined;
+}
+
+/** The exact text of an object's last field of a name. Far quicker than listing them all. */
+export function memberOf(json: Uint8Array, wanted: string): Uint8Array | undefined {
+  const isAscii = Buffer.byteLength(wanted) === wanted.length;
+  let found: Uint8Array | undefined;
+  visitMembers(json, (name, value) => {
+    if (isAscii ? name.is(wanted) : name.text() === wanted) found = value.view() ?? NO_BYTES;
+  });
+  return found;
+}
+
+function visitMembers(json: Uint8Array, visit: (name: Slice, value: Slice) => void): boolean {
+  const scanner = new JsonScanner(json);
+  if (scanner.peek() !== BYTE.openBrace) return false;
+  const [name, value] = [new Slice(), new Slice()];
   for (let more = scanner.enter(BYTE.closeBrace); more; more = scanner.more(BYTE.closeBrace)) {
-    scanner.name(slice);
-    const name = slice.text();
-    scanner.value(slice);
-    members.push([name, slice.view() ?? NO_BYTES]);
+    scanner.name(name);
+    scanner.value(value);
+    visit(name, value);
   }
-  return members;
+  return true;
 }

@@ -1,7 +1,7 @@
-import { quote } from "../protocol/names.ts";
 import { decodeText } from "../runtime/bytes.ts";
+import { quote } from "../runtime/quote.ts";
 import { brokenInput } from "./encoding.ts";
-import { membersOf } from "./json-text.ts";
+import { memberOf, membersOf } from "./json-text.ts";
 
 const MAX_NAMED_FIELDS = 10;
 
@@ -26,9 +26,9 @@ export function keyOf(json: Uint8Array, name: string): string | null {
 }
 
 function fieldAt(json: Uint8Array, path: string): Uint8Array | undefined {
+  const exact = memberOf(json, path);
+  if (exact || !path.includes(".")) return exact;
   const members = membersOf(json) ?? [];
-  const exact = members.findLast(([name]) => name === path);
-  if (exact) return exact[1];
   const outer = members.findLast(([name]) => path.startsWith(`${name}.`));
   return outer && fieldAt(outer[1], path.slice(outer[0].length + 1));
 }

@@ -5,11 +5,11 @@
 //   pinned     true if the record was put in another partition than its key's
 import { type HeaderValue, type OutgoingRecord, RawJson } from "../client/record-encoder.ts";
 import type { StoredRecord } from "../client/stored-record.ts";
-import { quote } from "../protocol/names.ts";
 import { NOT_BASE64 } from "../records/errors.ts";
 import { parseIsoTime } from "../records/iso-time.ts";
 import { partitionOfKey } from "../records/partitioner.ts";
 import { decodeText } from "../runtime/bytes.ts";
+import { quote } from "../runtime/quote.ts";
 import { brokenInput } from "./encoding.ts";
 import { membersOf, onOneLine } from "./json-text.ts";
 import { keyOf } from "./key-field.ts";

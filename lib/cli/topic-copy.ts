@@ -7,6 +7,7 @@ import type { StoredRecord } from "../client/stored-record.ts";
 import type { TransformHandler } from "../client/transformer.ts";
 import type { OffsetStatus } from "../protocol/groups.ts";
 import type { TopicDescription } from "../protocol/topics.ts";
+import { sumBy } from "../runtime/collections.ts";
 import { expectFailure, hasCode, messageOf, MillraceError } from "../runtime/errors.ts";
 import { withClient } from "./connect.ts";
 import { groupOf, openCopy, progressOf } from "./copy-target.ts";
@@ -114,5 +115,5 @@ function hasAllOf({ status }: TopicDescription, offsets: readonly OffsetStatus[]
 }
 
 function lagIn(offsets: readonly OffsetStatus[]): number {
-  return offsets.reduce((sum, { lag }) => sum + (lag ?? 0), 0);
+  return sumBy(offsets, ({ lag }) => lag ?? 0);
 }

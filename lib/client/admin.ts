@@ -1,7 +1,7 @@
 import type { BrokerStatus, ClusterStatus, ElectionResult } from "../protocol/cluster.ts";
 import type { GroupList, GroupSummary } from "../protocol/groups.ts";
 import type { CreatedKey, KeyDescription, KeyList, NewKey } from "../protocol/keys.ts";
-import { isValidName, quote } from "../protocol/names.ts";
+import { isValidName } from "../protocol/names.ts";
 import type {
   Topic,
   TopicDescription,
@@ -10,6 +10,7 @@ import type {
   TopicSettings,
 } from "../protocol/topics.ts";
 import { MillraceError } from "../runtime/errors.ts";
+import { quote } from "../runtime/quote.ts";
 import { type Caller, type CallOptions, topicPath } from "./caller.ts";
 import { invalidOption } from "./options.ts";
 

@@ -2,16 +2,16 @@ import { backoffMs } from "../runtime/backoff.ts";
 import { sleep } from "../runtime/clock.ts";
 import { deadLetterOf, reportFailure } from "./failures.ts";
 import type { BatchHandler, GroupSettings } from "./group-options.ts";
+import type { HandlerGate } from "./handler-gate.ts";
 import type { Platform } from "./options.ts";
 import type { PartitionWorker } from "./partition-worker.ts";
 import type { StoredRecord } from "./stored-record.ts";
 import type { TopicClient } from "./topic-client.ts";
-import type { Turnstile } from "./turnstile.ts";
 
 export interface AttemptsParts {
   readonly platform: Platform;
   readonly settings: GroupSettings;
-  readonly turnstile: Turnstile;
+  readonly gate: HandlerGate;
   readonly handler: BatchHandler;
   readonly deadLetters: TopicClient | undefined;
 }
@@ -25,9 +25,9 @@ export class Attempts {
 
   /** It ends early, with the records not done, if the worker halts. It throws if `onError` does. */
   async work(records: readonly StoredRecord[], worker: PartitionWorker): Promise<void> {
-    const { platform, settings, turnstile, deadLetters } = this.parts;
+    const { platform, settings, gate, deadLetters } = this.parts;
     const last = records[records.length - 1] as StoredRecord;
-    for (let attempt = 1; await turnstile.enter(worker.halted); attempt++) {
+    for (let attempt = 1; await gate.enter(worker.halted); attempt++) {
       const failed = await this.attempt(records, worker, attempt);
       if (!failed || worker.lost.aborted) return;
       reportFailure(platform, settings, failed.error, { records, attempt });
@@ -51,7 +51,7 @@ export class Attempts {
     worker: PartitionWorker,
     attempt: number,
   ): Promise<{ readonly error: unknown } | undefined> {
-    const { platform, turnstile, handler } = this.parts;
+    const { platform, gate, handler } = this.parts;
     const nextOffset = (records[records.length - 1] as StoredRecord).offset + 1;
     try {
       if (worker.halted.aborted) return undefined;
@@ -64,7 +64,7 @@ export class Attempts {
       return { error };
     } finally {
       this.running.delete(worker);
-      turnstile.leave();
+      gate.leave();
     }
   }
 

@@ -1,10 +1,11 @@
 import { FAILOVER_WAIT_MS } from "../protocol/limits.ts";
-import { isValidName, NAME_RULE, quote } from "../protocol/names.ts";
+import { isValidName, NAME_RULE } from "../protocol/names.ts";
 import { backoffMs } from "../runtime/backoff.ts";
 import { encodeText, NO_BYTES } from "../runtime/bytes.ts";
 import { Deadline, sleep } from "../runtime/clock.ts";
 import { hasCode, isRetryable, type MillraceError } from "../runtime/errors.ts";
 import type { HttpRequest, HttpResponse } from "../runtime/http.ts";
+import { quote } from "../runtime/quote.ts";
 import { bodyOf, jsonOf, retryAfterMsOf } from "./answers.ts";
 import { authorizing } from "./credentials.ts";
 import { Endpoints } from "./endpoints.ts";

@@ -4,6 +4,7 @@ import { failure } from "../protocol/errors.ts";
 import { BATCH_HEADER_BYTES, hasValidChecksum } from "../records/batch-header.ts";
 import { RecordReader, splitBatches } from "../records/batch-reader.ts";
 import { unpackRecords } from "../records/compression.ts";
+import { sumBy } from "../runtime/collections.ts";
 import type { Platform } from "./options.ts";
 import { StoredRecord } from "./stored-record.ts";
 
@@ -27,7 +28,7 @@ export class Chunk implements TopicPartition {
     this.topic = range.topic;
     this.partition = range.partition;
     this.nextOffset = range.to;
-    this.sizeBytes = batches.reduce((sum, it) => sum + BATCH_HEADER_BYTES + it.unpacked.length, 0);
+    this.sizeBytes = sumBy(batches, (it) => BATCH_HEADER_BYTES + it.unpacked.length);
   }
 
   /** Checks the batches of a run, and decompresses them. */

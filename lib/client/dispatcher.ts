@@ -8,8 +8,8 @@ import { hasCode, invariant, type MillraceError } from "../runtime/errors.ts";
 import type { BufferPool } from "./buffer-pool.ts";
 import { type Caller, topicPath } from "./caller.ts";
 import type { Endpoint } from "./endpoint.ts";
-import type { Lane } from "./lane.ts";
 import { type Amount, Pacing } from "./pacing.ts";
+import type { PartitionQueue } from "./partition-queue.ts";
 import type { Answer, Outgoing } from "./sequencer.ts";
 import { ship } from "./shipment.ts";
 
@@ -21,7 +21,10 @@ interface Load {
   /** Repeats travel apart, since a request is as slow as its slowest partition. */
   readonly isRepeat: boolean;
   readonly partitionCount: number;
-  readonly parcels: (PartitionBatch & { readonly lane: Lane; readonly outgoing: Outgoing })[];
+  readonly parcels: (PartitionBatch & {
+    readonly queue: PartitionQueue;
+    readonly outgoing: Outgoing;
+  })[];
   readonly sentAtMs: number;
   sizeBytes: number;
   recordCount: number;
@@ -42,7 +45,7 @@ export interface DispatcherEvents {
 /** Packs the batches that are ready into as few requests as it can, each to the right server. */
 export class Dispatcher {
   /** Those that hold records, the one that has waited longest first. */
-  private readonly busy = new Set<Lane>();
+  private readonly busy = new Set<PartitionQueue>();
   private readonly pacing = new Pacing();
   private pumpDue = false;
   private cancelTimer: Cancel | undefined;
@@ -55,8 +58,8 @@ export class Dispatcher {
     private readonly buffers: BufferPool,
   ) {}
 
-  add(lane: Lane): void {
-    this.busy.add(lane);
+  add(queue: PartitionQueue): void {
+    this.busy.add(queue);
     this.wake();
   }
 
@@ -81,14 +84,14 @@ export class Dispatcher {
     let wakeAtMs = Infinity;
     let loads: Load[];
     do {
-      for (const lane of this.busy) lane.advance();
+      for (const queue of this.busy) queue.advance();
       if (!isFilling) wakeAtMs = this.finishDueBatches(nowMs);
       loads = this.pack(nowMs);
       for (const load of loads) void this.send(load);
     } while (loads.length > 0);
-    for (const lane of this.busy) {
-      if (lane.idle) this.busy.delete(lane);
-      else if (lane.pausedUntilMs > nowMs) wakeAtMs = Math.min(wakeAtMs, lane.pausedUntilMs);
+    for (const queue of this.busy) {
+      if (queue.idle) this.busy.delete(queue);
+      else if (queue.pausedUntilMs > nowMs) wakeAtMs = Math.min(wakeAtMs, queue.pausedUntilMs);
     }
     this.cancelTimer?.();
     if (wakeAtMs < Infinity) this.cancelTimer = clock.after(wakeAtMs - nowMs, () => this.pump());
@@ -99,42 +102,42 @@ export class Dispatcher {
 
   /** Finishes a request's worth for each server that is due one. Gives the time when the next is. */
   private finishDueBatches(nowMs: number): number {
-    const waiting = [...this.busy].filter((lane) => lane.mayFinishEarly(nowMs));
+    const waiting = [...this.busy].filter((queue) => queue.mayFinishEarly(nowMs));
     let nextAtMs = Infinity;
-    for (const [endpoint, lanes] of groupBy(waiting, (lane) => this.endpointFor(lane))) {
-      const gathered = lanes.map((lane) => lane.gathered);
+    for (const [endpoint, queues] of groupBy(waiting, (queue) => this.endpointFor(queue))) {
+      const gathered = queues.map((queue) => queue.gathered);
       const dueAtMs = this.pacing.dueAtMs(endpoint, gathered);
       if (dueAtMs > nowMs) nextAtMs = Math.min(nextAtMs, dueAtMs);
-      else for (const lane of lanes.slice(0, countThatFit(gathered))) lane.finishEarly();
+      else for (const queue of queues.slice(0, countThatFit(gathered))) queue.finishEarly();
     }
     return nextAtMs;
   }
 
-  /** Takes at most one batch from each lane, as a request may hold no more. */
+  /** Takes at most one batch from each queue, as a request may hold no more. */
   private pack(nowMs: number): Load[] {
     const loads: Load[] = [];
-    for (const lane of [...this.busy]) {
-      const outgoing = lane.peek(nowMs);
-      const load = outgoing && this.loadFor(loads, lane, outgoing, nowMs);
+    for (const queue of [...this.busy]) {
+      const outgoing = queue.peek(nowMs);
+      const load = outgoing && this.loadFor(loads, queue, outgoing, nowMs);
       if (!load) continue;
       const batch = outgoing.bytes;
       invariant(batch, "a batch that is ready has its bytes");
-      const stamp = lane.sequencer.start(outgoing);
+      const stamp = queue.sequencer.start(outgoing);
       if (stamp) sealBatch(batch, stamp, this.caller.platform.codecs.crc32c);
-      load.parcels.push({ partition: lane.partition, batch, lane, outgoing });
+      load.parcels.push({ partition: queue.partition, batch, queue, outgoing });
       load.sizeBytes += outgoing.sizeBytes;
       load.recordCount += outgoing.recordCount;
       load.isEarly ||= outgoing.isEarly;
-      this.busy.delete(lane);
-      this.busy.add(lane);
+      this.busy.delete(queue);
+      this.busy.add(queue);
     }
     return loads;
   }
 
-  private loadFor(loads: Load[], lane: Lane, outgoing: Outgoing, sentAtMs: number) {
-    const endpoint = this.endpointFor(lane);
+  private loadFor(loads: Load[], queue: PartitionQueue, outgoing: Outgoing, sentAtMs: number) {
+    const endpoint = this.endpointFor(queue);
     const isRepeat = outgoing.error !== undefined;
-    const { partitionCount } = lane;
+    const { partitionCount } = queue;
     const withRoom = loads.find(
       (load) =>
         load.endpoint === endpoint &&
@@ -159,7 +162,7 @@ export class Dispatcher {
     return load;
   }
 
-  private endpointFor({ partition, sequencer }: Lane): Endpoint {
+  private endpointFor({ partition, sequencer }: PartitionQueue): Endpoint {
     const { endpoints } = this.caller;
     if (!endpoints.direct) return endpoints.pick(sequencer.failures);
     const leaderUrl = this.topic.status[partition]?.leaderUrl;
@@ -174,8 +177,8 @@ export class Dispatcher {
     const envelope = { topicId, partitionCount, batches: parcels };
     const answers = await ship(endpoint, `${topicPath(name)}/records`, envelope, this.buffers);
     this.pacing.answered(load);
-    parcels.forEach(({ lane, outgoing }, index) => {
-      this.apply(lane, outgoing, answers[index] as Answer);
+    parcels.forEach(({ queue, outgoing }, index) => {
+      this.apply(queue, outgoing, answers[index] as Answer);
     });
     const errors = answers.flatMap((answer) => ("error" in answer ? answer.error : []));
     const gone = errors.find((error) => hasCode(error, "topic_recreated", "topic_not_found"));
@@ -183,17 +186,17 @@ export class Dispatcher {
     this.wake();
   }
 
-  private apply(lane: Lane, outgoing: Outgoing, answer: Answer): void {
-    lane.sequencer.answer(outgoing, answer);
+  private apply(queue: PartitionQueue, outgoing: Outgoing, answer: Answer): void {
+    queue.sequencer.answer(outgoing, answer);
     if ("offset" in answer) return;
     const { caller } = this;
     const { error } = answer;
     const hasGrown = error.code === "topic_grown";
-    if (hasGrown && lane.partitionCount === this.topic.partitions) this.events.outgrown();
+    if (hasGrown && queue.partitionCount === this.topic.partitions) this.events.outgrown();
     else if (error.code !== "overloaded") this.events.doubted();
-    if (lane.idle) return;
-    const delayMs = caller.retryDelayMs(error, Math.max(1, lane.sequencer.failures));
-    lane.pausedUntilMs = caller.platform.clock.monotonicMs() + delayMs;
+    if (queue.idle) return;
+    const delayMs = caller.retryDelayMs(error, Math.max(1, queue.sequencer.failures));
+    queue.pausedUntilMs = caller.platform.clock.monotonicMs() + delayMs;
     if (error.retryable && !hasGrown) caller.settings.onRetry(error);
   }
 }

@@ -8,11 +8,11 @@ import { Committer, type Wait } from "./committer.ts";
 import type { Links } from "./discovery.ts";
 import { processingTimeout } from "./failures.ts";
 import type { GroupSettings } from "./group-options.ts";
+import { HandlerGate } from "./handler-gate.ts";
 import { Membership, type Polled } from "./membership.ts";
 import type { PartitionWorker } from "./partition-worker.ts";
 import { Poller } from "./poller.ts";
 import type { StoredRecord } from "./stored-record.ts";
-import { Turnstile } from "./turnstile.ts";
 
 /** A wait with no limit of its own looks again this often. */
 const LONGEST_WAIT_MS = 3_600_000;
@@ -20,7 +20,7 @@ const LONGEST_WAIT_MS = 3_600_000;
 /** One member's life, from joining to leaving. */
 export class GroupRun {
   private readonly membership: Membership;
-  private readonly turnstile: Turnstile;
+  private readonly gate: HandlerGate;
   private readonly attempts: Attempts;
   private readonly assignment: Assignment;
   private readonly committer: Committer;
@@ -41,9 +41,9 @@ export class GroupRun {
     handling: Pick<AttemptsParts, "handler" | "deadLetters">,
   ) {
     const { platform } = links.caller;
-    const turnstile = (this.turnstile = new Turnstile(platform.clock, settings.concurrency));
+    const gate = (this.gate = new HandlerGate(platform.clock, settings.concurrency));
     this.membership = new Membership(links, settings);
-    this.attempts = new Attempts({ ...handling, platform, settings, turnstile });
+    this.attempts = new Attempts({ ...handling, platform, settings, gate });
     const work = (records: readonly StoredRecord[], worker: PartitionWorker) =>
       this.attempts.work(records, worker);
     const { changed, fail } = this;
@@ -118,7 +118,7 @@ export class GroupRun {
 
   private heard(atMs: number): void {
     this.heardAtMs = Math.max(this.heardAtMs, atMs);
-    this.turnstile.extendTo(this.heardAtMs + this.settings.sessionTimeoutMs);
+    this.gate.extendTo(this.heardAtMs + this.settings.sessionTimeoutMs);
   }
 
   /** An open poll keeps the session too, but only an answer proves that it does. */

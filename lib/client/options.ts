@@ -1,10 +1,10 @@
 import { MIB } from "../protocol/limits.ts";
-import { quote } from "../protocol/names.ts";
 import type { Clock } from "../runtime/clock.ts";
 import type { Codecs } from "../runtime/codecs.ts";
 import { MillraceError } from "../runtime/errors.ts";
 import type { HttpTransport } from "../runtime/http.ts";
 import type { Logger } from "../runtime/logger.ts";
+import { quote } from "../runtime/quote.ts";
 import type { Random } from "../runtime/random.ts";
 
 /** All that the client touches outside itself. */

@@ -1,4 +1,5 @@
 import { MAX_REQUEST_BYTES, MAX_REQUEST_RECORDS } from "../protocol/limits.ts";
+import { sumBy } from "../runtime/collections.ts";
 import type { Endpoint } from "./endpoint.ts";
 
 /** For each server. */
@@ -73,5 +74,5 @@ export class Pacing {
 function inRequests(amounts: readonly Amount[]): number {
   const share = ({ sizeBytes, recordCount }: Amount) =>
     Math.max(sizeBytes / MAX_REQUEST_BYTES, recordCount / MAX_REQUEST_RECORDS);
-  return amounts.reduce((sum, amount) => sum + share(amount), 0);
+  return sumBy(amounts, share);
 }

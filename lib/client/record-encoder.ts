@@ -1,5 +1,4 @@
 import { failure } from "../protocol/errors.ts";
-import { quote } from "../protocol/names.ts";
 import { BYTE, checkJson, MAX_JSON_DEPTH, skipSpace } from "../records/json-syntax.ts";
 import {
   FORM,
@@ -15,6 +14,7 @@ import {
 } from "../records/record.ts";
 import { decodeText, encodeText } from "../runtime/bytes.ts";
 import { messageOf, type MillraceError } from "../runtime/errors.ts";
+import { quote } from "../runtime/quote.ts";
 import { stringifyExact } from "./exact-json.ts";
 
 /** A value given as JSON text, which is checked and then stored exactly as it is written. */

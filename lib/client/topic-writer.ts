@@ -7,20 +7,20 @@ import { BufferPool } from "./buffer-pool.ts";
 import type { Caller } from "./caller.ts";
 import { Dispatcher, type DispatcherEvents } from "./dispatcher.ts";
 import { routeOf } from "./draft.ts";
-import { Lane, type LaneOwner } from "./lane.ts";
 import type { Platform } from "./options.ts";
+import { PartitionQueue, type QueueOwner } from "./partition-queue.ts";
 import type { Receipt } from "./receipt.ts";
 import { invalidRecord, type OutgoingRecord, RecordEncoder } from "./record-encoder.ts";
 
-/** Routes records to the lanes of one topic, as it is under one id. */
-export class TopicWriter implements LaneOwner {
+/** Routes records to the queues of one topic, as it is under one id. */
+export class TopicWriter implements QueueOwner {
   readonly platform: Platform;
   readonly buffers: BufferPool;
   readonly retryForMs: number;
   heldBytes = 0;
   private readonly encoder = new RecordEncoder();
   private readonly dispatcher: Dispatcher;
-  private lanes: readonly Lane[];
+  private queues: readonly PartitionQueue[];
   /** Keyless records fill one batch here, and then move on. */
   private keylessPartition: number;
 
@@ -33,8 +33,8 @@ export class TopicWriter implements LaneOwner {
     this.buffers = new BufferPool(caller.settings.bufferBytes);
     this.retryForMs = caller.settings.retryForMs;
     this.dispatcher = new Dispatcher(caller, topic, owner, this.buffers);
-    this.lanes = range(topic.partitions).map(
-      (partition) => new Lane(partition, topic.partitions, this),
+    this.queues = range(topic.partitions).map(
+      (partition) => new PartitionQueue(partition, topic.partitions, this),
     );
     this.keylessPartition = Math.floor(this.platform.random.fraction() * topic.partitions);
   }
@@ -55,8 +55,8 @@ export class TopicWriter implements LaneOwner {
     this.heldBytes += changeBytes;
   }
 
-  wake(lane: Lane): void {
-    this.dispatcher.add(lane);
+  wake(queue: PartitionQueue): void {
+    this.dispatcher.add(queue);
   }
 
   /** Its owner has more records, and is to be asked for them in the next turn. */
@@ -66,14 +66,15 @@ export class TopicWriter implements LaneOwner {
 
   /** Takes a description, unless it is of another topic. */
   adopt(topic: TopicDescription): boolean {
-    const { lanes, dispatcher } = this;
+    const { queues, dispatcher } = this;
     if (topic.id !== this.topicId) return false;
     // It comes from a broker that has yet to hear of a growth.
-    if (topic.partitions < lanes.length) return true;
+    if (topic.partitions < queues.length) return true;
     dispatcher.topic = topic;
-    if (topic.partitions === lanes.length) return true;
-    this.lanes = range(topic.partitions).map(
-      (partition) => new Lane(partition, topic.partitions, this, lanes[partition % lanes.length]),
+    if (topic.partitions === queues.length) return true;
+    this.queues = range(topic.partitions).map(
+      (partition) =>
+        new PartitionQueue(partition, topic.partitions, this, queues[partition % queues.length]),
     );
     dispatcher.wake();
     return true;
@@ -95,15 +96,15 @@ export class TopicWriter implements LaneOwner {
     }
     const pin = this.pinOf(record, fields);
     const partition =
-      routeOf(fields, pin, this.lanes.length) ?? this.nextKeylessPartition(sizeBytes);
-    const lane = this.lanes[partition];
-    if (!lane) throw this.noSuchPartition(pin);
-    lane.append(fields, sizeBytes, receipt, pin);
+      routeOf(fields, pin, this.queues.length) ?? this.nextKeylessPartition(sizeBytes);
+    const queue = this.queues[partition];
+    if (!queue) throw this.noSuchPartition(pin);
+    queue.append(fields, sizeBytes, receipt, pin);
   }
 
   /** Fails every record that has no outcome yet. */
   abandon(error: MillraceError): void {
-    for (const lane of this.lanes) lane.abandon(error);
+    for (const queue of this.queues) queue.abandon(error);
     this.dispatcher.wake();
   }
 
@@ -112,28 +113,28 @@ export class TopicWriter implements LaneOwner {
     if (partition === undefined) return undefined;
     // It was read from a topic that may have other partitions. This keeps keyless ones in order.
     if ("offset" in record) return key.isNull ? partition : undefined;
-    if (typeof partition === "number" && this.lanes[partition]) return partition;
+    if (typeof partition === "number" && this.queues[partition]) return partition;
     // The topic may have grown.
     this.owner.doubted();
     throw this.noSuchPartition(partition);
   }
 
   private noSuchPartition(partition: unknown): MillraceError {
-    const last = this.lanes.length - 1;
+    const last = this.queues.length - 1;
     return invalidRecord(
       `A partition must be a number from 0 to ${last}, not ${String(partition)}.`,
     );
   }
 
   private nextKeylessPartition(sizeBytes: number): number {
-    const { lanes } = this;
-    if (lanes[this.keylessPartition]?.fits(sizeBytes)) return this.keylessPartition;
+    const { queues } = this;
+    if (queues[this.keylessPartition]?.fits(sizeBytes)) return this.keylessPartition;
     const { status } = this.dispatcher.topic;
-    const candidates = range(lanes.length).map(
-      (step) => (this.keylessPartition + 1 + step) % lanes.length,
+    const candidates = range(queues.length).map(
+      (step) => (this.keylessPartition + 1 + step) % queues.length,
     );
     const isWell = (partition: number) =>
-      !status[partition]?.offline && lanes[partition]?.sequencer.failures === 0;
+      !status[partition]?.offline && queues[partition]?.sequencer.failures === 0;
     return (this.keylessPartition = candidates.find(isWell) ?? candidates[0] ?? 0);
   }
 }

@@ -1,5 +1,6 @@
 import { MAX_WAIT_MS } from "../protocol/limits.ts";
 import { every, sleep, within } from "../runtime/clock.ts";
+import { sumBy } from "../runtime/collections.ts";
 import { expectFailure, hasCode } from "../runtime/errors.ts";
 import type { Links } from "./discovery.ts";
 import { processingTimeout } from "./failures.ts";
@@ -87,7 +88,7 @@ export class TransformRun {
   private async commit({ chunks, cursor }: Polled) {
     const { caller } = this.links;
     const { group, processingTimeoutMs } = this.settings;
-    const offsetsBytes = chunks.reduce((sum, { topic }) => sum + topic.length + OFFSET_BYTES, 0);
+    const offsetsBytes = sumBy(chunks, ({ topic }) => topic.length + OFFSET_BYTES);
     const draft = new TransactionDraft(1024 + cursor.length + offsetsBytes);
     const filling = this.transformer.fill(draft, chunks).then((offsets) => ({ offsets }));
     const filled = await within(caller.platform.clock, processingTimeoutMs, filling);

@@ -6,7 +6,7 @@ import { invariant } from "../runtime/errors.ts";
 import type { IdHash } from "./id-hash.ts";
 
 // An entry: 16 bytes of hash, int64 offset, int64 append time.
-export const ID_BYTES = 32;
+const ID_BYTES = 32;
 const OFFSET = 16;
 const TIME = 24;
 const PAGE_IDS = 256;

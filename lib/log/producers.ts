@@ -10,7 +10,7 @@ import {
 /** As many as a producer may have unanswered, so any retry is among them. */
 const BATCHES_REMEMBERED = 5;
 /** Clients stop retrying well before this. */
-export const PRODUCER_MEMORY_MS = 15 * 60_000;
+const PRODUCER_MEMORY_MS = 15 * 60_000;
 export const PRODUCER_LIMIT = 10_000;
 /** Up to this many are kept whatever their age, so a leader's clock jump forgets none of them. */
 const PRODUCERS_ALWAYS_KEPT = 256;

@@ -7,6 +7,7 @@ import { rpcFailure, toErrorData } from "../rpc/errors.ts";
 import type { Bounds, BoundsAnswer, CallContext } from "../rpc/messages.ts";
 import type { InEpoch, RequestOf, ResponseOf } from "../rpc/messages.ts";
 import type { Clock } from "../runtime/clock.ts";
+import { sumBy } from "../runtime/collections.ts";
 import { expectFailure } from "../runtime/errors.ts";
 import { waitUntil } from "../runtime/events.ts";
 import { offsetAtTime } from "../tiering/seek.ts";
@@ -91,7 +92,7 @@ export class Positions {
   }
 
   private detailsOf({ log, term }: Leader): Pick<Bounds, "sizes" | "lastAppendedAtMs"> {
-    const localBytes = log.segments.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
+    const localBytes = sumBy(log.segments, ({ sizeBytes }) => sizeBytes);
     const sizes = { localBytes, tieredBytes: this.parts.tier.sizeBytesOf(term) };
     return { sizes, lastAppendedAtMs: log.state.appendedAtMs || undefined };
   }

@@ -2,6 +2,7 @@
 import type { SegmentSummary } from "../log/segment.ts";
 import { MIB } from "../protocol/limits.ts";
 import type { TopicSettings } from "../protocol/topics.ts";
+import { sumBy } from "../runtime/collections.ts";
 
 export interface Space {
   readonly freeBytes: number;
@@ -50,7 +51,7 @@ export function isDue(segments: readonly SegmentSummary[], context: DueContext):
   const { settings, nowMs, sealBytes } = context;
   const [oldest] = segments;
   if (!oldest) return false;
-  const sizeBytes = segments.reduce((sum, segment) => sum + segment.sizeBytes, 0);
+  const sizeBytes = sumBy(segments, (segment) => segment.sizeBytes);
   return (
     sizeBytes >= Math.min(sealBytes, settings.segmentBytes) ||
     nowMs - oldest.firstAppendedAtMs >= settings.segmentMs

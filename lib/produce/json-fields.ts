@@ -1,10 +1,11 @@
 // Readers for the few small fields that stand beside a request's records.
 import { MAX_NAME_LENGTH } from "../protocol/limits.ts";
-import { isValidName, NAME_RULE, quote } from "../protocol/names.ts";
+import { isValidName, NAME_RULE } from "../protocol/names.ts";
 import { invalidRequest } from "../records/errors.ts";
 import type { JsonScanner } from "../records/json-scanner.ts";
 import { BYTE } from "../records/json-syntax.ts";
 import { Slice } from "../records/record.ts";
+import { quote } from "../runtime/quote.ts";
 
 /** Reads the value that the scanner rests on. `what` names it in errors. */
 export type Reader<T> = (json: JsonScanner, what: string) => T;

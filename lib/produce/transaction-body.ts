@@ -1,16 +1,17 @@
 import { MAX_GROUP_PARTITIONS, type PartitionOffset } from "../protocol/groups.ts";
 import { MAX_CONTROL_REQUEST_BYTES, MAX_REQUEST_RECORDS } from "../protocol/limits.ts";
-import { isValidName, NAME_RULE, quote } from "../protocol/names.ts";
+import { isValidName, NAME_RULE } from "../protocol/names.ts";
 import { invalidRecord, invalidRequest } from "../records/errors.ts";
 import type { JsonRecord } from "../records/json-record.ts";
 import { JsonRecords } from "../records/json-records.ts";
 import { JsonScanner } from "../records/json-scanner.ts";
 import { BYTE } from "../records/json-syntax.ts";
 import { type SortedRecords, Sorter, type SorterOptions } from "../records/sorter.ts";
+import { quote } from "../runtime/quote.ts";
 import { expectStart, list, name, object, type Reader, text, whole } from "./json-fields.ts";
 
-export const MAX_TRANSACTION_TOPICS = 100;
-export const MAX_TRANSACTION_ID_BYTES = 256;
+const MAX_TRANSACTION_TOPICS = 100;
+const MAX_TRANSACTION_ID_BYTES = 256;
 
 export interface Consumed {
   readonly group: string;

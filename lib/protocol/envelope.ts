@@ -2,9 +2,9 @@
 //
 //   u8 version | u32 length of the head, big-endian | the head, as JSON | batches, back to back
 import { decodeText, encodeText, totalBytes, viewOf } from "../runtime/bytes.ts";
+import { quote } from "../runtime/quote.ts";
 import { failure } from "./errors.ts";
 import { MAX_CONTROL_REQUEST_BYTES, MAX_PARTITIONS } from "./limits.ts";
-import { quote } from "./names.ts";
 import type { ReadProgress } from "./reads.ts";
 
 export const BATCHES_MEDIA_TYPE = "application/vnd.millrace.batches";

@@ -1,7 +1,5 @@
 import { MAX_NAME_LENGTH } from "./limits.ts";
 
-export { quoted as quote } from "../records/errors.ts";
-
 export const NAME_PATTERN = new RegExp(`^(?!\\.\\.?$)[A-Za-z0-9._-]{1,${MAX_NAME_LENGTH}}$`);
 
 export const NAME_RULE = `1 to ${MAX_NAME_LENGTH} letters, digits, ".", "_" or "-", and not "." or ".."`;

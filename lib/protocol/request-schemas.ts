@@ -2,6 +2,7 @@
 // completes the sentence "The field must be …".
 import { z } from "zod";
 import { parseIsoTime } from "../records/iso-time.ts";
+import { quote } from "../runtime/quote.ts";
 import {
   DEFAULT_READ_RECORDS,
   KIB,
@@ -14,7 +15,7 @@ import {
   MAX_WAIT_MS,
   MIB,
 } from "./limits.ts";
-import { NAME_PATTERN, NAME_RULE, quote } from "./names.ts";
+import { NAME_PATTERN, NAME_RULE } from "./names.ts";
 import type { ReadRequest, TimeInput } from "./reads.ts";
 import type { NewTopic, TopicPatch, TopicSettings } from "./topics.ts";
 

@@ -34,7 +34,7 @@ export interface GatherRequest {
 }
 
 /** One fetch, from when it is planned until its records are on the page. */
-interface Errand {
+interface PlannedFetch {
   readonly track: Track;
   readonly sighting: Sighting;
   readonly origin: Origin;
@@ -46,7 +46,7 @@ interface Errand {
 export class Gatherer {
   /** The first track that put a record on the page. */
   firstServed: Track | undefined;
-  private readonly underWay = new Map<Errand, Pass>();
+  private readonly underWay = new Map<PlannedFetch, Pass>();
   private readonly onPage: Pass[] = [];
   private readonly fetched = { count: 0, bytes: 0 };
   private roomRecords: number;
@@ -98,21 +98,21 @@ export class Gatherer {
     let wanted = { records: this.roomRecords, bytes: roomBytes };
     for (const track of this.request.tracks) {
       if (fetches.length === width || wanted.records <= 0 || wanted.bytes <= 0) break;
-      const errand = busy.includes(track) ? undefined : this.plan(track, wanted);
-      if (!errand || slowWays.includes(wayOf(errand))) continue;
+      const planned = busy.includes(track) ? undefined : this.plan(track, wanted);
+      if (!planned || slowWays.includes(wayOf(planned))) continue;
       // Only a read that holds nothing may queue, so that none waits for room that another holds.
       const mayQueue = this.onPage.length + this.underWay.size === 0 && !this.hasQueuedInVain;
       const pass =
-        this.parts.lanes[errand.origin].tryEnter() ?? (mayQueue && (await this.queue(errand)));
+        this.parts.lanes[planned.origin].tryEnter() ?? (mayQueue && (await this.queue(planned)));
       if (!pass) continue;
-      fetches.push(this.fetch(errand, pass));
+      fetches.push(this.fetch(planned, pass));
       const records = wanted.records - Math.min(track.readableCount, wanted.records);
       wanted = { records, bytes: wanted.bytes - Math.ceil(bytes / Math.max(1, count)) };
     }
     return fetches;
   }
 
-  private plan(track: Track, wanted: { records: number; bytes: number }): Errand | undefined {
+  private plan(track: Track, wanted: { records: number; bytes: number }): PlannedFetch | undefined {
     const { sighting, position, readableCount, committedOnly } = track;
     if (!sighting || readableCount === 0 || track.isHeldBack) return undefined;
     const { topicId, partition, offset, compactedBelow: compactedOffset } = position;
@@ -131,7 +131,7 @@ export class Gatherer {
     return { track, sighting, origin: originOf(position, sighting.bounds), request };
   }
 
-  private async queue({ track, sighting, origin }: Errand): Promise<Pass | undefined> {
+  private async queue({ track, sighting, origin }: PlannedFetch): Promise<Pass | undefined> {
     try {
       return await this.parts.lanes[origin].enter(this.request.signal);
     } catch (error) {
@@ -143,37 +143,37 @@ export class Gatherer {
     }
   }
 
-  private async fetch(errand: Errand, pass: Pass): Promise<void> {
-    const { track, sighting, origin, request } = errand;
-    this.underWay.set(errand, pass);
+  private async fetch(planned: PlannedFetch, pass: Pass): Promise<void> {
+    const { track, sighting, origin, request } = planned;
+    this.underWay.set(planned, pass);
     try {
-      errand.slice = await this.parts.source.fetch(origin, sighting, request);
+      planned.slice = await this.parts.source.fetch(origin, sighting, request);
     } catch (error) {
       expectFailure(error);
-      this.underWay.delete(errand);
+      this.underWay.delete(planned);
       if (!this.isClosed) this.request.onFailure(track, sighting.route, error);
     }
-    const bytes = totalBytes(errand.slice?.batches ?? []);
+    const bytes = totalBytes(planned.slice?.batches ?? []);
     this.fetched.count++;
     this.fetched.bytes += bytes;
-    pass.fetched(Math.max(bytes, errand.slice?.loadedBytes ?? 0));
+    pass.fetched(Math.max(bytes, planned.slice?.loadedBytes ?? 0));
     pass.hold(this.isClosed ? 0 : bytes);
     this.request.onNews();
   }
 
   private async unload(): Promise<void> {
     const { page } = this.request;
-    for (const [errand, pass] of this.underWay) {
-      if (!errand.slice) continue;
+    for (const [planned, pass] of this.underWay) {
+      if (!planned.slice) continue;
       const roomBefore = page.roomBytes;
-      await this.put(errand, errand.slice);
-      this.underWay.delete(errand);
+      await this.put(planned, planned.slice);
+      this.underWay.delete(planned);
       pass.hold(roomBefore - page.roomBytes);
       if (page.roomBytes < roomBefore) this.onPage.push(pass);
     }
   }
 
-  private async put({ track, request }: Errand, { batches, nextOffset, bounds }: Slice) {
+  private async put({ track, request }: PlannedFetch, { batches, nextOffset, bounds }: Slice) {
     if (bounds) track.seeTier(bounds);
     const { topic, partition, offset: from, compactedBelow = 0 } = track.position;
     // The manifest, or a new leader, may have shown a gap, or moved the track or its mark.
@@ -200,6 +200,6 @@ export class Gatherer {
 }
 
 /** Fetches that go the same way are slow together. */
-function wayOf({ origin, sighting }: Errand): string {
+function wayOf({ origin, sighting }: PlannedFetch): string {
   return origin === "bucket" ? origin : `${origin} ${sighting.route.broker.id}`;
 }

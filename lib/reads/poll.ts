@@ -2,6 +2,7 @@ import { ancestorsOf, seamFor } from "../protocol/lineage.ts";
 import type { Gap } from "../protocol/reads.ts";
 import type { TopicItem } from "../protocol/state.ts";
 import { Deadline } from "../runtime/clock.ts";
+import { sumBy } from "../runtime/collections.ts";
 import { hasCode, invariant } from "../runtime/errors.ts";
 import { Emitter, waitUntil } from "../runtime/events.ts";
 import { BoundsWatch } from "./bounds-watch.ts";
@@ -171,7 +172,7 @@ export class Poll {
     return {
       positions: tracks.map((track) => track.position),
       turn: firstServed ? (tracks.indexOf(firstServed) + 1) % tracks.length : this.request.turn,
-      lag: tracks.reduce((sum, track) => sum + track.lag, 0),
+      lag: sumBy(tracks, (track) => track.lag),
       skipped: tracks.flatMap((track) => track.skipped),
       grownTo: this.grownTo,
     };

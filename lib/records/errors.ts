@@ -1,7 +1,5 @@
 import { MillraceError } from "../runtime/errors.ts";
 
-const QUOTED_CHARACTERS = 60;
-
 export const NOT_BASE64 =
   'is not base64. Use the standard alphabet with "=" padding and no line breaks';
 
@@ -25,10 +23,4 @@ export function tooManyRecords(count: number, limit: number): MillraceError {
     "too_large",
     `The request has ${count} records, and the limit is ${limit}. Split it into smaller requests.`,
   );
-}
-
-/** A user's text, made short and printable enough for a message. */
-export function quoted(text: string): string {
-  const short = text.length > QUOTED_CHARACTERS ? `${text.slice(0, QUOTED_CHARACTERS)}…` : text;
-  return JSON.stringify(short);
 }

@@ -1,4 +1,5 @@
-import { invalidRequest, quoted } from "./errors.ts";
+import { quote } from "../runtime/quote.ts";
+import { invalidRequest } from "./errors.ts";
 import { JsonRecords, type RecordsOptions } from "./json-records.ts";
 import { JsonScanner } from "./json-scanner.ts";
 import { BYTE } from "./json-syntax.ts";
@@ -44,5 +45,5 @@ function scanWrapper(json: JsonScanner, records: JsonRecords): void {
   const name = new Slice();
   json.name(name);
   const fault = name.is("records") ? "repeated" : "unknown";
-  throw invalidRequest(`The field ${quoted(name.text())} is ${fault}. Send "records" alone.`);
+  throw invalidRequest(`The field ${quote(name.text())} is ${fault}. Send "records" alone.`);
 }

@@ -1,5 +1,6 @@
 import { decodeText, NO_BYTES } from "../runtime/bytes.ts";
-import { invalidRecord, NOT_BASE64, quoted } from "./errors.ts";
+import { quote } from "../runtime/quote.ts";
+import { invalidRecord, NOT_BASE64 } from "./errors.ts";
 import type { JsonScanner } from "./json-scanner.ts";
 import { BYTE } from "./json-syntax.ts";
 import {
@@ -45,7 +46,7 @@ function refuseRepeats(headers: readonly Header[], index: number): void {
     const name = decodeText(header.name);
     if (names.has(name)) {
       const remedy = "To repeat a name, send a list of [name, value] pairs";
-      throw invalidRecord(index, `repeats the header ${quoted(name)}. ${remedy}`);
+      throw invalidRecord(index, `repeats the header ${quote(name)}. ${remedy}`);
     }
     names.add(name);
   }

@@ -1,4 +1,5 @@
-import { invalidRecord, NOT_BASE64, quoted } from "./errors.ts";
+import { quote } from "../runtime/quote.ts";
+import { invalidRecord, NOT_BASE64 } from "./errors.ts";
 import { parseIsoTime } from "./iso-time.ts";
 import { scanHeaders } from "./json-headers.ts";
 import type { JsonScanner } from "./json-scanner.ts";
@@ -95,7 +96,7 @@ export class JsonRecord extends RecordFields {
   private unknownField(): Error {
     return invalidRecord(
       this.index,
-      `has the unknown field ${quoted(this.word.text())}. Put your data under "value", beside which "key", "headers", "partition" and "timestamp" may stand`,
+      `has the unknown field ${quote(this.word.text())}. Put your data under "value", beside which "key", "headers", "partition" and "timestamp" may stand`,
     );
   }
 

@@ -4,6 +4,7 @@ import { isInSync, type PartitionItem } from "../protocol/state.ts";
 import type { Lane } from "../rpc/client.ts";
 import { rpcFailure } from "../rpc/errors.ts";
 import type { InEpoch, RequestOf, ResponseOf } from "../rpc/messages.ts";
+import { sumBy } from "../runtime/collections.ts";
 import { expectFailure, invariant, type MillraceError } from "../runtime/errors.ts";
 import { startingState } from "../tiering/starting-state.ts";
 import type { ReplicationContext } from "./context.ts";
@@ -101,7 +102,7 @@ export class Feed {
       const slice = await this.read(Math.min(maxBytes, 2 * PUSH_LIMIT_BYTES));
       await this.push(slice, "catch-up");
       isNear = this.sentOffset >= durableOffset;
-      const sentBytes = slice.batches.reduce((sum, batch) => sum + batch.bytes.length, 0);
+      const sentBytes = sumBy(slice.batches, (batch) => batch.bytes.length);
       return Math.min(sentBytes, CATCH_UP_STEP_BYTES);
     };
     while (!isNear && !this.hasEnded) await this.context.catchUp.run(step);

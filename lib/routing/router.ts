@@ -11,7 +11,7 @@ import { expectFailure, hasCode, isRetryable, type MillraceError } from "../runt
 import { waitUntil } from "../runtime/events.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { BrokerPicker } from "./broker-picker.ts";
-import { RouteScout } from "./route-scout.ts";
+import { RouteWatcher } from "./route-watcher.ts";
 import { TopicLoader } from "./topic-loader.ts";
 
 export interface Route {
@@ -59,7 +59,7 @@ const PAUSES = ["not_enough_replicas", "seam_pending"];
 export class Router {
   readonly catalog: Catalog;
   private readonly loader: TopicLoader;
-  private readonly scout: RouteScout;
+  private readonly watcher: RouteWatcher;
   private readonly anyBroker: BrokerPicker;
 
   constructor(
@@ -70,7 +70,7 @@ export class Router {
   ) {
     this.catalog = metadata.catalog;
     this.loader = new TopicLoader(runtime.clock, metadata);
-    this.scout = new RouteScout(runtime, this.catalog, rpc, this.loader);
+    this.watcher = new RouteWatcher(runtime, this.catalog, rpc, this.loader);
     this.anyBroker = new BrokerPicker(runtime.random, metadata, rpc);
   }
 
@@ -213,7 +213,7 @@ export class Router {
 
   private watchRoutes({ topicId }: PartitionId, failing: Route | undefined): Cancel | undefined {
     const topic = this.options.catalogIsPushed ? undefined : this.catalog.topicById(topicId);
-    return topic && this.scout.watch(topic.name, failing?.broker.id);
+    return topic && this.watcher.watch(topic.name, failing?.broker.id);
   }
 
   private whyNoRoute(id: PartitionId): MillraceError {

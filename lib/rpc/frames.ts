@@ -15,7 +15,7 @@ export const PROTOCOL_VERSION = 1;
 export const OLDEST_PROTOCOL_VERSION = 1;
 
 /** Room for the largest batch that a request can make, with plenty to spare. */
-export const FRAME_LIMIT_BYTES = 32 * 1024 * 1024;
+const FRAME_LIMIT_BYTES = 32 * 1024 * 1024;
 
 /** Until a peer has proved itself, it cannot make this process set much memory aside. */
 const STRANGER_FRAME_LIMIT_BYTES = 1024;

@@ -3,6 +3,7 @@
 import { type Batch, wholeBatchAt } from "../log/batches.ts";
 import { KIB } from "../protocol/limits.ts";
 import type { Crc32c } from "../runtime/codecs.ts";
+import { sumBy } from "../runtime/collections.ts";
 import { invariant } from "../runtime/errors.ts";
 import { namesOf, type TieredSegment } from "./manifest.ts";
 import type { Objects } from "./objects.ts";
@@ -40,7 +41,7 @@ export async function readBlocks(
 ): Promise<Uint8Array[]> {
   const [name] = namesOf(segment);
   const position = run[0]?.position ?? 0;
-  const lengthBytes = run.reduce((total, block) => total + block.lengthBytes, 0);
+  const lengthBytes = sumBy(run, (block) => block.lengthBytes);
   const whole = await objects.get(name, { position, lengthBytes });
   return run.map((block) => {
     const start = block.position - position;

@@ -17,7 +17,7 @@ const REST_MS = 30;
  * Finds new leaders for a process that gets no hints. It asks a broker where it can: every Lambda
  * looks at the same moment, which is just when the elections need the table.
  */
-export class RouteScout {
+export class RouteWatcher {
   private readonly watches = new Map<string, Watch>();
 
   constructor(

@@ -19,29 +19,29 @@ const FRAMING_BYTES = 16;
 const EARLY_BATCHES = 2;
 const NOTHING: Amount = { sizeBytes: 0, recordCount: 0 };
 
-export interface LaneOwner {
+export interface QueueOwner {
   readonly platform: Platform;
   readonly buffers: BufferPool;
   readonly retryForMs: number;
   readonly compresses: boolean;
   /** The serial of the newest call. */
   readonly latestSerial: number;
-  /** The lane holds this many bytes more, or fewer. */
+  /** The queue holds this many bytes more, or fewer. */
   held(changeBytes: number): void;
-  /** The lane may have something to send. */
-  wake(lane: Lane): void;
+  /** The queue may have something to send. */
+  wake(queue: PartitionQueue): void;
 }
 
 /**
- * One partition's records, from being taken to having an outcome. When the topic grows, new lanes
+ * One partition's records, from being taken to having an outcome. When the topic grows, new queues
  * succeed it. They send nothing until each of its batches is stored, or has been passed on to them.
  */
-export class Lane {
+export class PartitionQueue {
   readonly sequencer: Sequencer;
   /** Nothing is sent before this moment. */
   pausedUntilMs = 0;
   private draft: Draft | undefined;
-  private heirs: Lane[] = [];
+  private heirs: PartitionQueue[] = [];
   private expectedBytes = 256;
   /** Calls made before a failure was reported cannot know of it, and must not overtake it. */
   private lastFailure: { readonly error: MillraceError; readonly serial: number } | undefined;
@@ -50,8 +50,8 @@ export class Lane {
     readonly partition: number,
     /** What its records were routed by. */
     readonly partitionCount: number,
-    private readonly owner: LaneOwner,
-    private predecessor?: Lane | undefined,
+    private readonly owner: QueueOwner,
+    private predecessor?: PartitionQueue | undefined,
   ) {
     predecessor?.heirs.push(this);
     this.lastFailure = predecessor?.lastFailure;

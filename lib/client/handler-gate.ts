@@ -8,7 +8,7 @@ const LONGEST_STREAK_MS = 20;
  * member, and while fewer than the limit are running. So a process that wakes from a freeze starts
  * no record that may now be another's.
  */
-export class Turnstile {
+export class HandlerGate {
   private running = 0;
   private validUntilMs = -Infinity;
   /** In the order in which they came. */
