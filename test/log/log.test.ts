@@ -39,7 +39,7 @@ test("a reader that goes on where it stopped is not sent back to the index", asy
   const replica = await LogOnHost.start(simulation);
   const { log, batches } = replica;
   const diskReads = jest.spyOn(replica.files.disk, "read");
-  for (const _ of range(20)) {
+  for (let round = 0; round < 20; round++) {
     const { header, bytes } = replica.append({ mostBytes: 50 });
     await log.sync();
     const read = await log.read({ offset: header.baseOffset, endOffset: Infinity, maxBytes: 1e6 });
