@@ -133,7 +133,8 @@ export class Instance {
     const unit = assignmentsIn(this.read(`etc/systemd/system/${name}`));
     const [program, ...args] = unit.ExecStart.split(" ");
     const environment = assignmentsIn(this.read(unit.EnvironmentFile));
-    const run = this.run([program, ...args.map((file) => this.path(file))], environment);
+    const rooted = args.map((word) => (word.startsWith("/") ? this.path(word) : word));
+    const run = this.run([program, ...rooted], environment);
     this.units.set(name, run);
     if (unit.Type === "oneshot" && (await run.ended) !== 0) throw new Error(run.stderr);
   }
