@@ -27,6 +27,7 @@ import { Announcer } from "../routing/announcer.ts";
 import { Router } from "../routing/router.ts";
 import { RpcClient } from "../rpc/client.ts";
 import type { Handlers } from "../rpc/messages.ts";
+import { totalBytes } from "../runtime/bytes.ts";
 import type { HttpHandler } from "../runtime/http.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { Tier } from "../tiering/tier.ts";
@@ -86,10 +87,18 @@ export function handlersOf(parts: Parts): Handlers {
   const keyWatch = new KeyWatch(runtime);
   const appends = new Appends({ ...parts, broker: self.broker, inheritedIds, keyWatch });
   const positions = new Positions({ ...parts, clock, broker: self.broker });
+  const { coldPace } = parts.reader.positions;
   return {
     ...replicas.handlers,
     ...parts.groups.handlers,
-    append: parts.metrics.countingAppends((request, call) => appends.append(request, call)),
+    append: parts.metrics.countingAppends((request, call) => {
+      coldPace.noteWritten(totalBytes(request.batches));
+      return appends.append(request, call);
+    }),
+    push: (request) => {
+      coldPace.noteWritten(totalBytes(request.batches));
+      return replicas.handlers.push(request);
+    },
     findIds: async (request) => inheritedIds.answer(await leaders.require(request), request),
     mark: async (request) => {
       await parts.gate.mark(await leaders.require(request), request.attempt, request.outcome);

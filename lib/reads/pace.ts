@@ -9,8 +9,8 @@ export class Pace {
 
   /** It may run ahead by `burstBytes`, but being idle saves up no more than that. */
   constructor(
-    private readonly clock: Clock,
-    private readonly bytesPerSecond: number,
+    protected readonly clock: Clock,
+    private readonly mostBytesPerSecond: number,
     private readonly burstBytes = 0,
   ) {}
 
@@ -28,6 +28,10 @@ export class Pace {
   pay(bytes: number): void {
     this.evenAtMs = Math.max(this.evenAtMs, this.clock.monotonicMs()) + this.durationMs(bytes);
     if (bytes < 0) this.wake();
+  }
+
+  protected get bytesPerSecond(): number {
+    return this.mostBytesPerSecond;
   }
 
   private get delayMs(): number {

@@ -3,8 +3,8 @@ import { MIB } from "../protocol/limits.ts";
 import type { Router } from "../routing/router.ts";
 import { type Clock, within } from "../runtime/clock.ts";
 import { expectFailure } from "../runtime/errors.ts";
+import { ColdPace } from "./cold-pace.ts";
 import { Lane } from "./lane.ts";
-import { Pace } from "./pace.ts";
 import type { Page } from "./pages.ts";
 import { Poll, type PollParts, type PollRequest, type PollResult } from "./poll.ts";
 import { startingFrom } from "./progress.ts";
@@ -23,6 +23,7 @@ export const READ_CAPACITY = {
   old: { fetches: 2, heldBytes: 16 * MIB },
   bucket: { fetches: 8, heldBytes: 16 * MIB },
   coldBytesPerSecond: 64 * MIB,
+  busyColdBytesPerSecond: 24 * MIB,
   coldBurstBytes: 3 * MIB,
 };
 
@@ -31,6 +32,7 @@ const REFRESH_PATIENCE_MS = 500;
 
 /** Reads from positions in any topics, within one broker's limits. It knows nothing of cursors. */
 export class PositionReader {
+  readonly coldPace: ColdPace;
   private readonly parts: PollParts;
   private openPositions = 0;
 
@@ -41,11 +43,7 @@ export class PositionReader {
     private readonly tier: ReadTier,
     brokerId: string,
   ) {
-    const coldPace = new Pace(
-      clock,
-      READ_CAPACITY.coldBytesPerSecond,
-      READ_CAPACITY.coldBurstBytes,
-    );
+    const coldPace = (this.coldPace = new ColdPace(clock, READ_CAPACITY));
     const lanes = {
       recent: new Lane(clock, "recent records", READ_CAPACITY.recent),
       old: new Lane(clock, "old records", READ_CAPACITY.old, coldPace),

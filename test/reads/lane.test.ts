@@ -1,7 +1,8 @@
 import { MIB } from "../../lib/protocol/limits.ts";
+import { ColdPace } from "../../lib/reads/cold-pace.ts";
 import { Lane } from "../../lib/reads/lane.ts";
 import { Pace } from "../../lib/reads/pace.ts";
-import { sleep } from "../../lib/runtime/clock.ts";
+import { every, sleep } from "../../lib/runtime/clock.ts";
 import { range } from "../../lib/runtime/collections.ts";
 import { Simulation } from "../sim/runtime/simulation.ts";
 
@@ -70,4 +71,25 @@ test("lanes that share a pace keep to it together, and save nothing up while idl
   };
   await Promise.all(lanes.map(replay));
   expect((clock.monotonicMs() - startMs) / 10_000).toBeCloseTo(1, 1);
+});
+
+test.each([
+  [0, 40],
+  [0.1, 10.1],
+  [50, 60],
+])("beside %d MiB of writes a second, a replay gets %d", async (written, expected) => {
+  using simulation = new Simulation(1);
+  const clock = clockOf(simulation);
+  const limits = { coldBytesPerSecond: 40 * MIB, busyColdBytesPerSecond: 10 * MIB };
+  const pace = new ColdPace(clock, { ...limits, coldBurstBytes: 3 * MIB });
+  const lane = new Lane(clock, "records", { fetches: 1, heldBytes: MIB }, pace);
+  const stopWriting = every(clock, 10, () => pace.noteWritten((written * MIB) / 100));
+  const startMs = clock.monotonicMs();
+  for (let count = 0; count < 300; count++) {
+    const pass = await lane.enter(undefined);
+    pass.fetched(MIB);
+    pass.hold(0);
+  }
+  stopWriting();
+  expect(300_000 / (clock.monotonicMs() - startMs) / expected).toBeCloseTo(1, 1);
 });

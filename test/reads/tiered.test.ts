@@ -167,9 +167,11 @@ describe.each([
     expect(world.nowMs - acknowledgedAtMs).toBeLessThan(10);
 
     for (const pages of await Promise.all(replays)) expect(offsetsOf(...pages)).toEqual(range(5));
-    const bytesPerSecond = (1000 * 64 * MIB) / (world.nowMs - startMs);
-    expect(bytesPerSecond / READ_CAPACITY.coldBytesPerSecond).toBeGreaterThan(0.7);
-    expect(bytesPerSecond / READ_CAPACITY.coldBytesPerSecond).toBeLessThan(1.15);
+    // The writes slow them down for a second.
+    const { coldBytesPerSecond, busyColdBytesPerSecond } = READ_CAPACITY;
+    const expectedMs = 1000 + (1000 * (64 * MIB - busyColdBytesPerSecond)) / coldBytesPerSecond;
+    expect(expectedMs / (world.nowMs - startMs)).toBeGreaterThan(0.7);
+    expect(expectedMs / (world.nowMs - startMs)).toBeLessThan(1.15);
   });
 });
 
