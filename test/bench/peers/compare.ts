@@ -105,7 +105,7 @@ class Comparison {
 
   private async alternate(name: string, workload: Workload): Promise<void> {
     const contenders = this.contendersIn(workload);
-    const { runs } = this.options;
+    const { runs, quick } = this.options;
     const anyKafka = contenders.find(isKafka);
     const kafkaClient = anyKafka && (await this.chooseKafkaClient(name, workload, anyKafka));
     if (kafkaClient) this.kafkaClients[name] = kafkaClient;
@@ -119,7 +119,7 @@ class Comparison {
         );
     };
 
-    for (const contender of workload.warmUp > 0 ? contenders : []) {
+    for (const contender of workload.warmUp > 0 && !quick ? contenders : []) {
       if (isKafka(contender)) continue;
       await take(contender, 0, this.seconds * workload.warmUp);
     }
