@@ -40,10 +40,12 @@ export class Exchange implements Laggard {
   /** Set while the body arrives. */
   private refuseBody: ((response: HttpResponse) => void) | undefined;
 
+  /** It `isPipelined` if it came before an earlier request on its connection was answered. */
   constructor(
     private readonly server: ServerState,
     private readonly incoming: IncomingMessage,
     private readonly outgoing: ServerResponse,
+    private readonly isPipelined: boolean,
   ) {
     // A request waits on each of its partitions with the one signal.
     setMaxListeners(0, this.controller.signal);
@@ -64,6 +66,11 @@ export class Exchange implements Laggard {
     return this.incoming.complete;
   }
 
+  /** The client may then send its next request, which can be parsed before this one closes. */
+  get isAnswered(): boolean {
+    return this.outgoing.headersSent && this.outgoing.writableLength === 0;
+  }
+
   /** Resolves once the handler has returned and the exchange has closed. */
   async serve(expectsContinue: boolean): Promise<void> {
     const { incoming, outgoing } = this;
@@ -75,7 +82,7 @@ export class Exchange implements Laggard {
       if (expectsContinue) outgoing.writeContinue();
       const body = await this.readBody();
       if (body) await this.respond(body);
-    } else if (!outgoing.socket && budget.freeBytes < -MOST_OVERDRAWN_BYTES) this.cutOff();
+    } else if (this.isPipelined && budget.freeBytes < -MOST_OVERDRAWN_BYTES) this.cutOff();
     // A client that asked first sends no body now.
     else if (expectsContinue) this.send(refused);
     else this.sendEarly(refused);
@@ -113,7 +120,7 @@ export class Exchange implements Laggard {
   /** A full server is healthy. Were it taken out of service, its load would fill the others. */
   private get isHealthCheck(): boolean {
     const { method = "", url: target = "" } = this.incoming;
-    return this.outgoing.socket !== null && routeOf({ method, target })?.operation === "health";
+    return !this.isPipelined && routeOf({ method, target })?.operation === "health";
   }
 
   /**

@@ -76,7 +76,8 @@ export async function serveHttp(
       if (neighbours.size >= MAX_PIPELINED) socket.destroy();
       // Node parses on to the end of what it has read.
       if (socket.destroyed) return;
-      const exchange = new Exchange(state, incoming, outgoing);
+      const isPipelined = [...neighbours].some(({ isAnswered }) => !isAnswered);
+      const exchange = new Exchange(state, incoming, outgoing, isPipelined);
       exchangesOn.set(socket, neighbours.add(exchange));
       exchanges.add(exchange);
       void exchange.serve(expectsContinue).then(() => {

@@ -216,6 +216,24 @@ describe("the budget", () => {
     expect([await statusOf("/v1/health"), await statusOf("/v1/topics")]).toEqual([200, 429]);
   });
 
+  test("it passes one that arrives with the end of a refused body", async () => {
+    const { connect } = await start({ bufferedBytes: 0 });
+    const client = connect();
+    client.write(head("POST /", HOST, "Content-Length: 4"));
+    await client.hears(/^HTTP\/1.1 429/);
+    client.write("body" + head("GET /v1/health", HOST));
+    await client.hears(/HTTP\/1.1 200/);
+  });
+
+  test("a caller that takes turns is not cut off as one that pipelines", async () => {
+    const { connect } = await start({ bufferedBytes: -16 * MIB });
+    const client = connect();
+    client.write(head("POST /", HOST, "Content-Length: 4"));
+    await client.hears(/^HTTP\/1.1 429/);
+    client.write("body" + head("GET /", HOST));
+    await client.hears(/HTTP\/1.1 429.*HTTP\/1.1 429/s);
+  });
+
   test("a sender that stalls gets a 429 once another needs its room", async () => {
     const { post, connect } = await start({ bufferedBytes: 100 * KIB, slowClientWhenFullMs: 50 });
     const stalled = connect();
