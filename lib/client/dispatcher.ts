@@ -80,7 +80,7 @@ export class Dispatcher {
   private pump(): void {
     const { clock } = this.caller.platform;
     const nowMs = clock.monotonicMs();
-    const isFilling = this.pacing.startTurn(nowMs) === "filling";
+    const isFilling = this.pacing.isStillFilling(nowMs);
     let wakeAtMs = Infinity;
     let loads: Load[];
     do {
@@ -146,7 +146,7 @@ export class Dispatcher {
         fitTogether(load, outgoing),
     );
     if (withRoom) return withRoom;
-    if (!isRepeat && this.pacing.roomAt(endpoint) === 0) return undefined;
+    if (!isRepeat && !this.pacing.hasRoomAt(endpoint)) return undefined;
     const load: Load = {
       endpoint,
       isRepeat,

@@ -38,12 +38,12 @@ export class Pacing {
     this.fillingSinceMs ??= nowMs;
   }
 
-  /** While it is filling, only full batches leave. */
-  startTurn(nowMs: number): "filling" | "sending" {
+  /** Asked once a turn. While a call is still filling the batches, only full ones leave. */
+  isStillFilling(nowMs: number): boolean {
     const isFilling = this.isMoreComing && nowMs - (this.fillingSinceMs ?? nowMs) < PATIENCE_MS;
     this.isMoreComing = false;
     if (!isFilling) this.fillingSinceMs = undefined;
-    return isFilling ? "filling" : "sending";
+    return isFilling;
   }
 
   sent(request: PacedRequest): void {
@@ -54,14 +54,13 @@ export class Pacing {
     this.unanswered = this.unanswered.filter((other) => other !== request);
   }
 
-  /** How many more requests the server may be sent. */
-  roomAt(endpoint: Endpoint): number {
-    return MAX_REQUESTS - this.unanswered.filter((it) => it.endpoint === endpoint).length;
+  hasRoomAt(endpoint: Endpoint): boolean {
+    return this.unanswered.filter((it) => it.endpoint === endpoint).length < MAX_REQUESTS;
   }
 
   /** When the batches that have gathered for a server may leave, unless an answer comes first. */
   dueAtMs(endpoint: Endpoint, gathered: readonly Amount[]): number {
-    if (this.roomAt(endpoint) === 0) return Infinity;
+    if (!this.hasRoomAt(endpoint)) return Infinity;
     const early = this.unanswered.filter((it) => it.endpoint === endpoint && it.isEarly);
     const newest = early.at(-1);
     // A distant server needs several requests under way. They grow in number only as they fill.

@@ -1,7 +1,6 @@
 import { BATCH_HEADER_BYTES, FIELD } from "../records/batch-header.ts";
 import { CODEC_MASK } from "../records/compression.ts";
 import { joinBytes, viewOf } from "../runtime/bytes.ts";
-import type { Crc32c } from "../runtime/codecs.ts";
 
 /**
  * A new batch, uncompressed and as yet without a checksum, of other records under the same header.
@@ -14,8 +13,4 @@ export function withRecords(batch: Uint8Array, records: Uint8Array, count: numbe
   view.setUint16(FIELD.attributes, view.getUint16(FIELD.attributes) & ~CODEC_MASK);
   view.setInt32(FIELD.recordCount, count);
   return result;
-}
-
-export function setChecksum(batch: Uint8Array, crc32c: Crc32c): void {
-  viewOf(batch).setUint32(FIELD.checksum, crc32c(batch.subarray(FIELD.attributes)));
 }

@@ -1,10 +1,9 @@
-import { setChecksum } from "../log/batch-edit.ts";
 import { soundBatchAt, wholeBatchAt, type Batch } from "../log/batches.ts";
 import type { Verdict } from "../log/producers.ts";
 import { failure } from "../protocol/errors.ts";
 import { MIB } from "../protocol/limits.ts";
 import type { Placement } from "../protocol/tier-state.ts";
-import type { BatchHeader } from "../records/batch-header.ts";
+import { type BatchHeader, setChecksum } from "../records/batch-header.ts";
 import { transactionKeyOf } from "../records/transactional.ts";
 import type { Leader } from "../replication/leader.ts";
 import { withDetails } from "../rpc/errors.ts";

@@ -1,6 +1,6 @@
 // How a leader keeps records that it has seen before out of its log. Nothing here waits between
 // looking an id up and the append that remembers it.
-import { setChecksum, withRecords } from "../log/batch-edit.ts";
+import { withRecords } from "../log/batch-edit.ts";
 import type { Batch } from "../log/batches.ts";
 import { IdHasher } from "../log/id-hash.ts";
 import { IdWindow } from "../log/id-window.ts";
@@ -15,6 +15,7 @@ import {
   type BatchHeader,
   HAS_DEDUPE_IDS,
   readBatchHeader,
+  setChecksum,
 } from "../records/batch-header.ts";
 import { RecordReader } from "../records/batch-reader.ts";
 import { CODEC, codecOf, unpackRecords } from "../records/compression.ts";

@@ -7,6 +7,7 @@ import {
   BATCH_MAGIC,
   FIELD,
   HAS_DEDUPE_IDS,
+  setChecksum,
   writeInt64,
 } from "./batch-header.ts";
 import { type Buffers, ByteWriter, varintBytes } from "./byte-writer.ts";
@@ -99,7 +100,7 @@ export function sealBatch(batch: Uint8Array, producer: ProducerStamp, crc32c: Cr
   view.setBigInt64(FIELD.producerId, producer.producerId);
   view.setInt16(FIELD.producerEpoch, producer.producerEpoch);
   view.setInt32(FIELD.baseSequence, producer.baseSequence);
-  view.setUint32(FIELD.checksum, crc32c(batch.subarray(FIELD.attributes)));
+  setChecksum(batch, crc32c);
 }
 
 /** 63 random bits, so that a new producer needs nobody's leave. */

@@ -77,6 +77,10 @@ export function addAttributes(batch: Uint8Array, bits: number): void {
   viewOf(batch).setUint16(FIELD.attributes, attributesOf(batch) | bits);
 }
 
+export function setChecksum(batch: Uint8Array, crc32c: Crc32c): void {
+  viewOf(batch).setUint32(FIELD.checksum, crc32c(batch.subarray(FIELD.attributes)));
+}
+
 export function hasValidChecksum(batch: Uint8Array, crc32c: Crc32c): boolean {
   return uint32At(batch, FIELD.checksum) === crc32c(batch.subarray(FIELD.attributes));
 }

@@ -1,5 +1,6 @@
-import { setChecksum, withRecords } from "../log/batch-edit.ts";
+import { withRecords } from "../log/batch-edit.ts";
 import { MIB } from "../protocol/limits.ts";
+import { setChecksum } from "../records/batch-header.ts";
 import { RecordReader } from "../records/batch-reader.ts";
 import { ByteWriter } from "../records/byte-writer.ts";
 import { CODEC, codecOf, compressBatch, unpackRecords } from "../records/compression.ts";

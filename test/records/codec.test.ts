@@ -1,8 +1,12 @@
 import { crc32c } from "@node-rs/crc32";
 import fc from "fast-check";
 import { nodeCodecs } from "../../lib/adapters/node-codecs.ts";
-import { setChecksum } from "../../lib/log/batch-edit.ts";
-import { hasValidChecksum, readBatchHeader, stampBatch } from "../../lib/records/batch-header.ts";
+import {
+  hasValidChecksum,
+  readBatchHeader,
+  stampBatch,
+  setChecksum,
+} from "../../lib/records/batch-header.ts";
 import { readRecords, splitBatches } from "../../lib/records/batch-reader.ts";
 import { compressBatch } from "../../lib/records/compression.ts";
 import { portableCrc32c } from "../../lib/records/crc32c.ts";
