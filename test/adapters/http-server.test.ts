@@ -1,5 +1,8 @@
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import net from "node:net";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { parseAddress } from "../../lib/adapters/addresses.ts";
 import { serveHttp } from "../../lib/adapters/node-http-server.ts";
 import { KIB, MAX_REQUEST_BYTES, MIB } from "../../lib/protocol/limits.ts";
@@ -37,6 +40,12 @@ function connect(address) {
   return Object.assign(socket, { hears });
 }
 
+function heldHeapBytes() {
+  setFlagsFromString("--expose-gc");
+  runInNewContext("gc")();
+  return process.memoryUsage().heapUsed;
+}
+
 const head = (line, ...headers) => [`${line} HTTP/1.1`, ...headers, "", ""].join("\r\n");
 const HOST = "Host: localhost";
 
@@ -60,6 +69,24 @@ describe("sizes", () => {
     client.write(`0\r\n\r\n${head("GET /next", HOST)}`);
     await client.hears(/HTTP\/1.1 200/);
     expect(seen.map(({ target }) => target)).toEqual(["/next"]);
+  });
+
+  test("a body in one-byte chunks is not held as an object for each", async () => {
+    const { connect } = await start();
+    const client = connect();
+    let served;
+    const noteSocket = ({ socket }) => (served = socket);
+    subscribe("http.server.request.start", noteSocket);
+    cleanUp.push(() => unsubscribe("http.server.request.start", noteSocket));
+    const chunkCount = 256 * KIB;
+    const beforeBytes = heldHeapBytes();
+    client.write(
+      head("POST /", HOST, "Transfer-Encoding: chunked") + "1\r\nx\r\n".repeat(chunkCount),
+    );
+    await waitFor("the chunks", () => served?.bytesRead === client.bytesWritten);
+    expect((heldHeapBytes() - beforeBytes) / chunkCount).toBeLessThan(40);
+    client.write("0\r\n\r\n");
+    await client.hears(new RegExp(`200 OK.*content-length: ${chunkCount}`, "s"));
   });
 
   test("a client that asks first is told to go on only if its body would be taken", async () => {
