@@ -108,9 +108,11 @@ export class History {
     if (isStable) this.stableFloor = Math.max(this.stableFloor, offset + 1);
   }
 
-  /** Says whether the offset can be a hole. It then has to stay one. */
-  takeAsHole(offset: number): boolean {
-    const canBe = this.mayHaveHoles && !this.records.has(offset) && !this.gapAt(offset);
+  /** Says whether an offset on a reader's way to `target` can be a hole. It then has to stay one. */
+  takeAsHole(offset: number, target: number): boolean {
+    // A reader that stays inside a gap is still served by the old leader, whose log has its holes.
+    const leavesGap = target >= (this.gapAt(offset)?.to ?? Infinity);
+    const canBe = this.mayHaveHoles && !this.records.has(offset) && !leavesGap;
     if (canBe) this.holes.add(offset);
     return canBe && this.holes.size < MOST_HOLES;
   }

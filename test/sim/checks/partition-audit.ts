@@ -50,12 +50,12 @@ export class PartitionAudit {
     demand(target >= position, "nothing is reordered", () => {
       return `a reader of ${history} went back from offset ${position} to ${target}`;
     });
-    for (let offset = position; offset < target;) offset = this.accountFor(offset);
+    for (let offset = position; offset < target;) offset = this.accountFor(offset, target);
     this.position = target;
   }
 
   /** Gives the offset up to which there is a reason for having had no record. */
-  private accountFor(offset: number): number {
+  private accountFor(offset: number, target: number): number {
     const told = this.told.filter(({ from, to }) => from <= offset && offset < to);
     // Missed deletes excuse only the tombstones in their range.
     const skipped = told.find(({ reason }) => reason !== "missed_deletes");
@@ -67,7 +67,7 @@ export class PartitionAudit {
         return `a reader of ${this.history} holds ${key}, and was not told of its deletion at ${offset}`;
       });
     }
-    if (removal || this.history.takeAsHole(offset)) return offset + 1;
+    if (removal || this.history.takeAsHole(offset, target)) return offset + 1;
     const lost = this.history.gapAt(offset);
     const excusedTo = Math.min(lost?.to ?? 0, this.excusedBelow);
     demand(excusedTo > offset, "nothing is skipped silently", () => {
