@@ -75,6 +75,10 @@ export class IdFiles {
     return this.save(window);
   }
 
+  hasSaved(count: number): boolean {
+    return count <= this.savedEnd;
+  }
+
   hasFilesBelow(first: number): boolean {
     return fileOf(first) > this.removedBelow;
   }

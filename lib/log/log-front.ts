@@ -42,7 +42,9 @@ export class LogFront {
       if (last.endOffset <= this.contents.evictedOffset) return;
       const snapshot = await this.files.readSnapshot(last);
       const base = snapshot?.state ?? (await this.deriveState(last.endOffset));
-      if (snapshot) await this.files.promoteSnapshot(last.baseOffset);
+      // A snapshot is written before its ids are, and a full disk or a crash can come in between.
+      const isComplete = snapshot && this.idFiles.hasSaved(base.idCount);
+      if (isComplete) await this.files.promoteSnapshot(last.baseOffset);
       else
         await this.files.writeBase({
           state: base,

@@ -149,3 +149,24 @@ test("a window of many files and parts moves whole, and its files go once it is 
   expect(await follower.restart()).toBeUndefined();
   expect(follower.log.ids).toMatchObject({ first: 290_000, end: 300_000 });
 });
+
+test("a segment whose sealing was cut short is evicted with its ids", async () => {
+  using simulation = new Simulation(1);
+  const replica = await LogOnHost.start(simulation);
+  await replica.fill(1, 1);
+  for (let count = 0; count < 10; count++) replica.append();
+  await replica.log.sync();
+  const { end } = replica.log.ids;
+
+  replica.host.disk.fails = ({ path }) => path.includes(".ids");
+  replica.append({ startsSegment: true });
+  await expect(replica.log.sync()).rejects.toMatchObject({ code: "disk_failed" });
+  replica.host.disk.fails = () => false;
+  await replica.restart();
+  replica.log.commit(Infinity);
+  await replica.log.evict(Infinity);
+
+  expect(await replica.restart()).toBeUndefined();
+  expect(replica.segmentFiles()).toEqual([]);
+  expect(replica.log.ids.end).toBe(end);
+});
