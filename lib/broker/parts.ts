@@ -27,7 +27,6 @@ import { Announcer } from "../routing/announcer.ts";
 import { Router } from "../routing/router.ts";
 import { RpcClient } from "../rpc/client.ts";
 import type { Handlers } from "../rpc/messages.ts";
-import { totalBytes } from "../runtime/bytes.ts";
 import type { HttpHandler } from "../runtime/http.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { Tier } from "../tiering/tier.ts";
@@ -53,8 +52,13 @@ export function assemble(
   const tier = new Tier(runtime);
   const space: TierKeeper = new TierKeeper(runtime, tier, () => replicas.all());
   const liveness = new Liveness({ clock, self, catalog, rpc, pulse, space, spareGraceMs });
-  const replicas = new Replicas({ runtime, self, metadata, router, tier, peers: liveness, space });
   const reader = new Reader(runtime, router, self.broker, tier);
+  const { positions } = reader;
+  const replicas = new Replicas({
+    ...{ runtime, self, metadata, router, tier, space },
+    peers: liveness,
+    coldPace: positions.coldPace,
+  });
   const transactions = new Transactions(runtime, router);
   const writer = new BatchWriter({ runtime, broker: self.broker, space });
   const refreshTopic = (topicId: string) => refresher.refreshTopic(topicId);
@@ -62,7 +66,6 @@ export function assemble(
   const seamKeeper = new SeamKeeper({ runtime, self, metadata, leaders, writer });
   const seamGate = new SeamGate(clock, catalog, refreshTopic);
   const gate = new TransactionGate(runtime.codecs.crc32c, writer, seamGate, transactions);
-  const { positions } = reader;
   const groups = new Groups({
     runtime,
     brokerId: self.broker,
@@ -87,18 +90,10 @@ export function handlersOf(parts: Parts): Handlers {
   const keyWatch = new KeyWatch(runtime);
   const appends = new Appends({ ...parts, broker: self.broker, inheritedIds, keyWatch });
   const positions = new Positions({ ...parts, clock, broker: self.broker });
-  const { coldPace } = parts.reader.positions;
   return {
     ...replicas.handlers,
     ...parts.groups.handlers,
-    append: parts.metrics.countingAppends((request, call) => {
-      coldPace.noteWritten(totalBytes(request.batches));
-      return appends.append(request, call);
-    }),
-    push: (request) => {
-      coldPace.noteWritten(totalBytes(request.batches));
-      return replicas.handlers.push(request);
-    },
+    append: parts.metrics.countingAppends((request, call) => appends.append(request, call)),
     findIds: async (request) => inheritedIds.answer(await leaders.require(request), request),
     mark: async (request) => {
       await parts.gate.mark(await leaders.require(request), request.attempt, request.outcome);

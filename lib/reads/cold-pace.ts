@@ -26,7 +26,6 @@ export class ColdPace extends Pace {
   }
 
   noteWritten(bytes: number): void {
-    if (bytes === 0) return;
     this.writtenAtMs = this.clock.monotonicMs();
     this.pay(-bytes);
   }

@@ -24,6 +24,8 @@ export interface ReplicationParts {
   readonly tier: Tier;
   readonly peers: Peers;
   readonly space: { readonly hasRoom: boolean };
+  /** Replays give way to writes, so their pace is told of each batch that a log takes. */
+  readonly coldPace: { noteWritten(bytes: number): void };
 }
 
 /** What all of a broker's replicas share. */

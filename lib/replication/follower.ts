@@ -26,7 +26,7 @@ export function reconciledEnd(
 }
 
 export function appendPushed(
-  { runtime, space }: Pick<ReplicationParts, "runtime" | "space">,
+  { runtime, space, coldPace }: Pick<ReplicationParts, "runtime" | "space" | "coldPace">,
   log: Log,
   { epoch, previousEndOffset, segmentOffset, batches }: RequestOf<"push">,
 ): void {
@@ -42,5 +42,6 @@ export function appendPushed(
       throw rpcFailure("out_of_step", `the batch after offset ${log.endOffset} arrived corrupt`);
     }
     log.append(batch, batch.header.baseOffset === segmentOffset);
+    coldPace.noteWritten(bytes.length);
   }
 }
