@@ -42,14 +42,14 @@ export class LogFront {
       if (last.endOffset <= this.contents.evictedOffset) return;
       const snapshot = await this.files.readSnapshot(last);
       const base = snapshot?.state ?? (await this.deriveState(last.endOffset));
-      // A snapshot is written before its ids are, and a full disk or a crash can come in between.
-      const isComplete = snapshot && this.idFiles.hasSaved(base.idCount);
-      if (isComplete) await this.files.promoteSnapshot(last.baseOffset);
-      else
-        await this.files.writeBase({
-          state: base,
-          firstId: await this.idFiles.save(this.contents.ids),
-        });
+      // A rename needs no room, so it is the rule. But a snapshot is written before its ids are,
+      // and a full disk or a crash can come in between.
+      if (snapshot && this.idFiles.hasSaved(base.idCount)) {
+        await this.files.promoteSnapshot(last.baseOffset);
+      } else {
+        const firstId = await this.idFiles.save(this.contents.ids);
+        await this.files.writeBase({ state: base, firstId });
+      }
       await this.dropBelow(base);
     });
   }
