@@ -1,13 +1,12 @@
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import net from "node:net";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { parseAddress } from "../../lib/adapters/addresses.ts";
 import { serveHttp } from "../../lib/adapters/node-http-server.ts";
 import { KIB, MAX_REQUEST_BYTES, MIB } from "../../lib/protocol/limits.ts";
 import { encodeText } from "../../lib/runtime/bytes.ts";
 import { deferred } from "../../lib/runtime/tasks.ts";
+import { heldMemory } from "../cluster/held-memory.js";
 import { waitFor } from "../cluster/processes.ts";
 import { cleanUpAfterEach } from "../runtime/fixtures.ts";
 
@@ -38,12 +37,6 @@ function connect(address) {
   socket.on("data", (chunk) => (text += chunk));
   const hears = (pattern) => waitFor(String(pattern), () => pattern.test(text) && text);
   return Object.assign(socket, { hears });
-}
-
-function heldHeapBytes() {
-  setFlagsFromString("--expose-gc");
-  runInNewContext("gc")();
-  return process.memoryUsage().heapUsed;
 }
 
 const head = (line, ...headers) => [`${line} HTTP/1.1`, ...headers, "", ""].join("\r\n");
@@ -79,12 +72,12 @@ describe("sizes", () => {
     subscribe("http.server.request.start", noteSocket);
     cleanUp.push(() => unsubscribe("http.server.request.start", noteSocket));
     const chunkCount = 256 * KIB;
-    const beforeBytes = heldHeapBytes();
+    const beforeBytes = heldMemory().heapUsed;
     client.write(
       head("POST /", HOST, "Transfer-Encoding: chunked") + "1\r\nx\r\n".repeat(chunkCount),
     );
     await waitFor("the chunks", () => served?.bytesRead === client.bytesWritten);
-    expect((heldHeapBytes() - beforeBytes) / chunkCount).toBeLessThan(40);
+    expect((heldMemory().heapUsed - beforeBytes) / chunkCount).toBeLessThan(40);
     client.write("0\r\n\r\n");
     await client.hears(new RegExp(`200 OK.*content-length: ${chunkCount}`, "s"));
   });

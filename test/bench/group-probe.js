@@ -2,15 +2,12 @@
 // SIGUSR2 any writes down how much memory it holds after a full collection.
 import { subscribe } from "node:diagnostics_channel";
 import fs from "node:fs";
-import v8 from "node:v8";
-import vm from "node:vm";
+import { heldMemory } from "../cluster/held-memory.js";
 
 const path = process.env.MILLRACE_DATA_DIR;
 
 process.on("SIGUSR2", () => {
-  v8.setFlagsFromString("--expose-gc");
-  vm.runInNewContext("gc")();
-  const { heapUsed, external } = process.memoryUsage();
+  const { heapUsed, external } = heldMemory();
   fs.writeFileSync(`${path}.held`, String(heapUsed + external));
 });
 
