@@ -83,7 +83,9 @@ test.each([
   const limits = { coldBytesPerSecond: 40 * MIB, busyColdBytesPerSecond: 10 * MIB };
   const pace = new ColdPace(clock, { ...limits, coldBurstBytes: 3 * MIB });
   const lane = new Lane(clock, "records", { fetches: 1, heldBytes: MIB }, pace);
-  const stopWriting = every(clock, 10, () => pace.noteWritten((written * MIB) / 100));
+  const stopWriting = every(clock, 10, () => {
+    if (written > 0) pace.noteWritten((written * MIB) / 100);
+  });
   const startMs = clock.monotonicMs();
   for (let count = 0; count < 300; count++) {
     const pass = await lane.enter(undefined);
