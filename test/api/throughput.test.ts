@@ -10,7 +10,7 @@ async function totals(world) {
   return { brokerCount: brokers.length, records, written, read };
 }
 
-test("throughput counts each record once, and forgets it after a quarter of an hour", async () => {
+test("throughput counts each record once", async () => {
   await using world = await withOrders();
   for (const partition of [0, 1, 2]) await fill(world, partition, 10, "x".repeat(100));
   for (const value of ["first", "again"]) await world.produce("orders", [{ dedupeId: "d", value }]);
@@ -21,6 +21,16 @@ test("throughput counts each record once, and forgets it after a quarter of an h
   expect(counted).toMatchObject({ brokerCount: 3, records: 31 });
   expect(Math.floor(counted.written / 1000)).toBe(3);
   expect(Math.round(counted.read / 1000)).toBe(2);
+});
+
+test("throughput is forgotten after a quarter of an hour", async () => {
+  await using world = await withOrders({ partitions: 1, replicas: 1 }, { brokers: 1 });
+  await fill(world, 0, 10);
+  await read(world);
+  const counted = await totals(world);
+  expect(counted.records).toBe(10);
+  expect(counted.read).toBeGreaterThan(0);
+
   await world.sleep(15 * 60_000);
   await fill(world, 0, 1);
   expect(await totals(world)).toMatchObject({ records: 1, read: 0 });
