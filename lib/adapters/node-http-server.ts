@@ -124,7 +124,17 @@ function createServer(limits: Limits): http.Server {
     connectionsCheckingInterval: Math.ceil(limits.slowClientMs / 4),
   });
   server.maxConnections = MAX_CONNECTIONS;
-  return server;
+  return server.on("connection", closeWithoutTraces);
+}
+
+/**
+ * As a connection closes, Node makes an error for each request that it has parsed and we have not
+ * answered, all in one turn. Thousands of stack traces would keep a broker from its heartbeats.
+ */
+function closeWithoutTraces(socket: Duplex): void {
+  const { stackTraceLimit } = Error;
+  socket.prependOnceListener("close", () => (Error.stackTraceLimit = 0));
+  socket.once("close", () => (Error.stackTraceLimit = stackTraceLimit));
 }
 
 /** Node gives no response object for a request that it could not parse. */

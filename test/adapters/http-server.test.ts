@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process";
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import net from "node:net";
@@ -7,7 +8,7 @@ import { KIB, MAX_REQUEST_BYTES, MIB } from "../../lib/protocol/limits.ts";
 import { encodeText } from "../../lib/runtime/bytes.ts";
 import { deferred } from "../../lib/runtime/tasks.ts";
 import { heldMemory } from "../cluster/held-memory.js";
-import { waitFor } from "../cluster/processes.ts";
+import { ROOT, waitFor } from "../cluster/processes.ts";
 import { cleanUpAfterEach } from "../runtime/fixtures.ts";
 
 const cleanUp = cleanUpAfterEach();
@@ -156,6 +157,12 @@ describe("bad callers", () => {
     await waitFor("the requests", () => seen.length === 128);
     client.write(head("GET /wait", HOST));
     await waitFor("the connection to close", () => client.closed, 10_000);
+  });
+
+  test("the requests that it leaves behind cost no stack traces", () => {
+    const args = ["--import", "tsx", "test/adapters/cut-off-traces.ts"];
+    const printed = execFileSync(process.execPath, args, { cwd: ROOT, encoding: "utf8" });
+    expect(JSON.parse(printed)).toEqual({ aborted: false, later: true });
   });
 
   test("an expectation that HTTP does not define is passed over", async () => {
