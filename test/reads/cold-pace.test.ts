@@ -1,5 +1,6 @@
 import { KIB, MIB } from "../../lib/protocol/limits.ts";
 import { READ_CAPACITY } from "../../lib/reads/position-reader.ts";
+import { every } from "../../lib/runtime/clock.ts";
 import { range } from "../../lib/runtime/collections.ts";
 import { fill, readBatches, withOrders } from "../api/support.ts";
 import { EVICTED, untilEvicted } from "./support.ts";
@@ -18,18 +19,15 @@ async function withArchive() {
 /** The pace at which a broker replays the archive while a record is sent every 100 ms. */
 async function replayBesideWrites(world, via) {
   const writes = [];
-  let isOver = false;
-  const writing = (async () => {
-    for (; !isOver; await world.sleep(100)) {
-      writes.push(world.request("POST", "/v1/topics/orders/records", { value: "v" }));
-    }
-  })();
+  const { clock } = world.addClientHost().start().runtime;
+  const stopWriting = every(clock, 100, () => {
+    writes.push(world.request("POST", "/v1/topics/orders/records", { value: "v" }));
+  });
   await world.sleep(200);
   const startMs = world.nowMs;
   await Promise.all(range(READS).map(() => readBatches(world, { maxRecords: 1 }, { via })));
   const bytesPerSecond = (1000 * READS * RECORD_BYTES) / (world.nowMs - startMs);
-  isOver = true;
-  await writing;
+  stopWriting();
   const statuses = new Set((await Promise.all(writes)).map((answer) => answer.status));
   return { bytesPerSecond, statuses };
 }
