@@ -126,6 +126,7 @@ export class Router {
     { deadline, signal }: Patience,
   ): Promise<ResponseOf<Name>> {
     let written = "no";
+    let previous: MillraceError | undefined;
     for (let failures = 1; ; failures++) {
       const route = this.leaderOf(request);
       const leftBeforeMs = deadline.remainingMs;
@@ -146,7 +147,10 @@ export class Router {
         // The leader would hold the next call as long, and one that is cut short is in doubt.
         const tookMs = leftBeforeMs - deadline.remainingMs;
         const isLate = error.code === "seam_pending" && deadline.remainingMs < tookMs;
-        if (deadline.passed || isLate || signal?.aborted) throw giveUp(request, error, written);
+        if (deadline.passed || isLate || signal?.aborted) {
+          throw giveUp(request, error, previous, written);
+        }
+        previous = error;
       }
     }
   }
@@ -229,8 +233,15 @@ export function topicNotFound(name: string): MillraceError {
   return failure("topic_not_found", `There is no topic ${JSON.stringify(name)}. ${remedy}`);
 }
 
-function giveUp({ partition }: PartitionId, last: MillraceError, written: string): MillraceError {
-  if (PAUSES.includes(last.code)) return withDetails(last, { written });
+function giveUp(
+  { partition }: PartitionId,
+  last: MillraceError,
+  previous: MillraceError | undefined,
+  written: string,
+): MillraceError {
+  // The deadline may have cut the last attempt short, and then the one before it says more.
+  const reason = last.code === "call_timeout" ? (previous ?? last) : last;
+  if (PAUSES.includes(reason.code)) return withDetails(reason, { written });
   const message = `Partition ${partition} has no working leader. ${last.message} Retry, and see GET /v1/cluster if it lasts.`;
   return failure("leader_unavailable", message, { written });
 }

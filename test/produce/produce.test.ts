@@ -153,7 +153,9 @@ test("a write that was given up is unknown, and does not swallow the next one wh
   const followers = world.followersOf("orders");
   followers.forEach((follower) => follower.pause());
   const { status, body } = await world.request("POST", PATH, { value: "b" });
-  expect([status, body.results[0].error.written]).toEqual([503, "unknown"]);
+  expect(status).toBe(503);
+  // The leader answers throughout, though the deadline cuts its last answer short.
+  expect(body.results[0].error).toEqual({ code: "not_enough_replicas", written: "unknown" });
   followers.forEach((follower) => follower.resume());
   await world.produce("orders", ["c"]);
   expect(await valuesIn(world)).toEqual(["a", "b", "c"]);
