@@ -80,7 +80,7 @@ export async function startBroker(runtime: Runtime, options: BrokerOptions): Pro
 
 /** Gives the function that stops them. */
 async function startParts(parts: Parts): Promise<() => Promise<void>> {
-  const { runtime, metadata, rpc, pulse, refresher, announcer, tier, space, liveness } = parts;
+  const { runtime, metadata, rpc, pulse, refresher, announcer, tier, tierKeeper, liveness } = parts;
   // The feed is read first, so that whatever the loads miss comes after that point in it.
   await retryAtStart(runtime, () => pulse.read());
   pulse.heard.on((scope) => refresher.refresh(scope));
@@ -89,7 +89,7 @@ async function startParts(parts: Parts): Promise<() => Promise<void>> {
   await retryAtStart(runtime, () => tier.start(pulse.heard));
   await retryAtStart(runtime, () => parts.keys.start(pulse.heard));
   await Promise.all([liveness.start(), parts.replicas.start()]);
-  space.start();
+  tierKeeper.start();
   liveness.enter("serving");
   pulse.start(liveness.heartbeat);
   const controller = new Controller(parts);
@@ -105,6 +105,6 @@ async function startParts(parts: Parts): Promise<() => Promise<void>> {
     parts.seamKeeper.stop();
     parts.keys.stop();
     rpc.close();
-    await Promise.all([parts.groups.stop(), space.stop(), parts.replicas.stop()]);
+    await Promise.all([parts.groups.stop(), tierKeeper.stop(), parts.replicas.stop()]);
   };
 }

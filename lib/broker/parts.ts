@@ -11,6 +11,7 @@ import { Refresher } from "../metadata/refresher.ts";
 import { Metrics } from "../metrics/metrics.ts";
 import { Appends } from "../partition/appends.ts";
 import { BatchWriter } from "../partition/batch-writer.ts";
+import { DiskSpace } from "../partition/disk-space.ts";
 import { InheritedIds } from "../partition/inherited-ids.ts";
 import { KeyWatch } from "../partition/key-watch.ts";
 import { Leaders } from "../partition/leaders.ts";
@@ -50,7 +51,7 @@ export function assemble(
   const announcer = new Announcer(runtime, metadata, rpc);
   const keys = new KeyCache(runtime);
   const tier = new Tier(runtime);
-  const space: TierKeeper = new TierKeeper(runtime, tier, () => replicas.all());
+  const space = new DiskSpace(runtime);
   const liveness = new Liveness({ clock, self, catalog, rpc, pulse, space, spareGraceMs });
   const reader = new Reader(runtime, router, self.broker, tier);
   const { positions } = reader;
@@ -59,6 +60,7 @@ export function assemble(
     peers: liveness,
     coldPace: positions.coldPace,
   });
+  const tierKeeper = new TierKeeper(runtime, tier, space, () => replicas.all());
   const transactions = new Transactions(runtime, router);
   const writer = new BatchWriter({ runtime, broker: self.broker, space });
   const refreshTopic = (topicId: string) => refresher.refreshTopic(topicId);
@@ -77,7 +79,7 @@ export function assemble(
   const parts = {
     ...{ runtime, self, metadata, rpc, router, pulse, refresher, announcer, keys },
     ...{ tier, space, liveness, replicas, reader, groups, transactions, writer, gate },
-    ...{ leaders, seamKeeper, seamGate },
+    ...{ leaders, seamKeeper, seamGate, tierKeeper },
   };
   const cluster = new ClusterAdmin(parts);
   return { ...parts, cluster, metrics: new Metrics({ ...parts, cluster }) };

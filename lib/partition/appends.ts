@@ -30,7 +30,7 @@ export interface AppendsParts {
   readonly seamGate: SeamGate;
   readonly inheritedIds: InheritedIds;
   readonly keyWatch: Pick<KeyWatch, "see">;
-  readonly space: { readonly hasRoomForIds: boolean };
+  readonly tierKeeper: { readonly hasRoomForIds: boolean };
 }
 
 type Found = Placed & { readonly placement?: Placement };
@@ -101,12 +101,12 @@ export class Appends {
     request: RequestOf<"append">,
     inherited: Screening["inherited"],
   ): Found {
-    const { runtime, writer, space } = this.parts;
+    const { runtime, writer, tierKeeper } = this.parts;
     this.checkRouting(leader, request);
-    writer.checkOpen(leader, request.topicVersion);
+    writer.checkOpen(leader, request.topicVersion, batch.bytes.length);
     const { ids, requestId, sinceMs, span } = this.searchFor(leader, request);
     const { nextOffset: baseOffset } = leader;
-    const { hasRoomForIds } = space;
+    const { hasRoomForIds } = tierKeeper;
     const screening = { ids, requestId, sinceMs, span, baseOffset, inherited, hasRoomForIds };
     const { bytes, placement } = screen(batch, screening);
     if (bytes !== batch.bytes) setChecksum(bytes, runtime.codecs.crc32c);

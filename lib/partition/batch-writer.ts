@@ -4,11 +4,12 @@ import type { Leader } from "../replication/leader.ts";
 import { rpcFailure } from "../rpc/errors.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { diskFull, overloaded } from "./admission.ts";
+import type { DiskSpace } from "./disk-space.ts";
 
 export interface BatchWriterParts {
   readonly runtime: Pick<Runtime, "clock">;
   readonly broker: string;
-  readonly space: { readonly hasRoom: boolean };
+  readonly space: Pick<DiskSpace, "hasRoom" | "fits">;
 }
 
 /** Where a batch is in a leader's log, committed or not. */
@@ -26,13 +27,13 @@ export class BatchWriter {
   constructor(private readonly parts: BatchWriterParts) {}
 
   /** Throws unless the partition takes new records, checked under this version of its topic. */
-  checkOpen(leader: Leader, topicVersion: number): void {
+  checkOpen(leader: Leader, topicVersion: number, sizeBytes: number): void {
     const { broker, space } = this.parts;
     const { topic, log } = leader;
     if (topicVersion < topic.version) {
       throw rpcFailure("stale_topic", "The topic has changed.", { items: { topics: [topic] } });
     }
-    if (!space.hasRoom) throw diskFull(broker);
+    if (!space.hasRoom || !space.fits(sizeBytes)) throw diskFull(broker);
     if (log.unsyncedBytes > UNSYNCED_LIMIT_BYTES) throw overloaded(broker);
   }
 

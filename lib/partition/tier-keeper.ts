@@ -2,18 +2,20 @@ import type { Log } from "../log/log.ts";
 import { MIB } from "../protocol/limits.ts";
 import { Chore } from "../runtime/chore.ts";
 import { type Cancel, every } from "../runtime/clock.ts";
+import { sumBy } from "../runtime/collections.ts";
 import { expectFailure, hasCode } from "../runtime/errors.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { mapConcurrently } from "../runtime/tasks.ts";
 import type { Tier } from "../tiering/tier.ts";
+import type { DiskSpace } from "./disk-space.ts";
 import {
-  hasRoom,
   type Holding,
   isDue,
   isNearlyFull,
   planEviction,
   sealBytesUnder,
   shortfallBytes,
+  type Space,
 } from "./tier-policy.ts";
 import type { TieredReplica } from "./tier-replica.ts";
 import { Uploads } from "./tier-uploads.ts";
@@ -33,8 +35,6 @@ interface LocalLog extends Holding {
 
 /** Keeps a broker's disk flowing into the bucket: leaders seal and upload, and all replicas evict. */
 export class TierKeeper {
-  /** False while the disk is down to its reserve. Writes must then be refused before they are made. */
-  hasRoom = true;
   /** False while this broker's dedupe windows fill their memory. None is ever cut short. */
   hasRoomForIds = true;
   private readonly rounds: Chore;
@@ -44,8 +44,9 @@ export class TierKeeper {
   private stopTicking: Cancel | undefined;
 
   constructor(
-    private readonly runtime: Pick<Runtime, "clock" | "random" | "logger" | "disk">,
+    private readonly runtime: Pick<Runtime, "clock" | "random" | "logger">,
     private readonly tier: Tier,
+    private readonly space: DiskSpace,
     private readonly replicas: () => Iterable<TieredReplica>,
   ) {
     this.rounds = new Chore(runtime, () => this.round(), { restMs: ROUND_REST_MS });
@@ -75,22 +76,15 @@ export class TierKeeper {
     );
     if (plan.offsets.size > 0) await this.measureSpace();
     await this.trimIds(replicas);
-    // Fast writers could use up the reserve between two ticks.
-    if (this.hasRoom && isNearlyFull(space) && space.freeBytes < this.freeBytes) {
+    // Fast writers could fill the disk between two ticks, though there is plenty to evict.
+    if (this.space.hasRoom && isNearlyFull(space) && space.freeBytes < this.freeBytes) {
       this.rounds.request();
     }
     this.freeBytes = space.freeBytes;
   }
 
-  private async measureSpace() {
-    const { disk, logger } = this.runtime;
-    const space = await disk.space();
-    if (hasRoom(space) !== this.hasRoom) {
-      this.hasRoom = !this.hasRoom;
-      if (this.hasRoom) logger.info("the disk has room again", space);
-      else logger.warn("the disk is full, and writes are refused", space);
-    }
-    return space;
+  private measureSpace(): Promise<Space> {
+    return this.space.measure(sumBy([...this.replicas()], ({ log }) => log?.unsyncedBytes ?? 0));
   }
 
   private async trimIds(replicas: readonly TieredReplica[]): Promise<void> {
@@ -103,7 +97,7 @@ export class TierKeeper {
       sizeBytes += log.ids.sizeBytes;
     }
     this.hasRoomForIds = sizeBytes < ID_BUDGET_BYTES;
-    if (!this.hasRoom) return;
+    if (!this.space.hasRoom) return;
     await mapConcurrently(holders, EVICTIONS_AT_ONCE, ({ replica, log }) =>
       watched(replica, log, log.removeForgottenIds()),
     );

@@ -26,6 +26,11 @@ export function hasRoom(space: Space): boolean {
   return space.freeBytes >= reserveBytes(space);
 }
 
+/** Followers take a batch by this rule alone, so where all disks fill, the leader refuses first. */
+export function fits(space: Space, sizeBytes: number): boolean {
+  return space.freeBytes - sizeBytes >= reserveBytes(space) / 2;
+}
+
 export function isNearlyFull(space: Space): boolean {
   return space.freeBytes < 4 * reserveBytes(space);
 }

@@ -50,7 +50,7 @@ export class TransactionGate {
     if (open?.attempt.epoch === attempt.epoch) return { ...open, leader, duplicate: true };
     const stance = this.seamGate.stanceOn(leader, routing.partitionCount);
     if (stance !== "open") throw this.seamGate.refusal(leader, stance);
-    this.writer.checkOpen(leader, routing.topicVersion);
+    this.writer.checkOpen(leader, routing.topicVersion, batch.bytes.length);
     // An unclean election can lose the marker of an earlier attempt, which must have been aborted.
     if (open) this.writeMarker(leader, open.attempt, "aborted");
     return this.writer.write(leader, batch.bytes);

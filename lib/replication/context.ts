@@ -23,7 +23,7 @@ export interface ReplicationParts {
   readonly router: Pick<Router, "call">;
   readonly tier: Tier;
   readonly peers: Peers;
-  readonly space: { readonly hasRoom: boolean };
+  readonly space: { fits(bytes: number): boolean; noteWritten(bytes: number): void };
   /** Replays give way to writes, so their pace is told of each batch that a log takes. */
   readonly coldPace: { noteWritten(bytes: number): void };
 }

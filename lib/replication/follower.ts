@@ -5,6 +5,7 @@ import type { Log } from "../log/log.ts";
 import { failure } from "../protocol/errors.ts";
 import { rpcFailure } from "../rpc/errors.ts";
 import type { RequestOf } from "../rpc/messages.ts";
+import { totalBytes } from "../runtime/bytes.ts";
 import type { ReplicationParts } from "./context.ts";
 
 /** How much of its log a follower keeps under a new leader. */
@@ -34,7 +35,7 @@ export function appendPushed(
     throw rpcFailure("out_of_step", `its log ends at ${log.endOffset}, not ${previousEndOffset}`);
   }
   // An open transaction holds back the uploads that would make room, so its marker must get in.
-  const isFull = !space.hasRoom && log.state.transactions.open.length === 0;
+  const isFull = !space.fits(totalBytes(batches)) && log.state.transactions.open.length === 0;
   if (isFull && batches.length > 0) throw failure("disk_full", "its disk is full");
   for (const bytes of batches) {
     const batch = soundBatchAt(bytes, 0, runtime.codecs.crc32c);
@@ -42,6 +43,7 @@ export function appendPushed(
       throw rpcFailure("out_of_step", `the batch after offset ${log.endOffset} arrived corrupt`);
     }
     log.append(batch, batch.header.baseOffset === segmentOffset);
+    space.noteWritten(bytes.length);
     coldPace.noteWritten(bytes.length);
   }
 }

@@ -109,6 +109,7 @@ export class Leader implements LeaderView, FeedSource {
     invariant(endOffset <= this.item.offsetCeiling, "offsets stay below the ceiling");
     this.log.append(batch, startsSegment);
     this.appendedBytes += batch.bytes.length;
+    this.context.space.noteWritten(batch.bytes.length);
     this.context.coldPace.noteWritten(batch.bytes.length);
     for (const link of this.followers) link.wake();
     this.appended.emit(batch.header);

@@ -121,6 +121,30 @@ test("disks that fill while the bucket is down refuse writes, and recover by the
   expect(valuesOf(await world.readAll("orders"))).toEqual([...stored, "again"]);
 });
 
+test.each([
+  ["between two looks at the disk", { valueBytes: 200_000, restMs: 0, leadBytes: 0 }],
+  ["the followers' first", { valueBytes: 100_000, restMs: 600, leadBytes: 100_000 }],
+  ["by writes larger than the reserve", { valueBytes: 850_000, restMs: 600, leadBytes: 0 }],
+])("disks that fill %s leave no write in doubt", async (_, { valueBytes, restMs, leadBytes }) => {
+  await using world = await simulate();
+  await world.createTopic("orders", { partitions: 1 });
+  for (const { disk } of world.brokers) disk.freeBytes = disk.totalBytes = 8 * MIB;
+  for (const { disk } of world.followersOf("orders")) disk.freeBytes -= leadBytes;
+  world.bucket.cutOff();
+  await world.sleep(600);
+  const { leaderEpoch } = world.partitionItem("orders");
+
+  let answer;
+  do {
+    const value = "x".repeat(valueBytes);
+    answer = await world.request("POST", "/v1/topics/orders/records", { value });
+    await world.sleep(restMs);
+  } while (answer.status === 200);
+
+  expect(answer.body.results).toEqual([{ error: { code: "disk_full", written: "no" } }]);
+  expect(world.partitionItem("orders").leaderEpoch).toBe(leaderEpoch);
+});
+
 test.each(["up", "down"])(
   "a new replica copies only the tail, with the bucket %s",
   async (bucket) => {

@@ -21,6 +21,7 @@ export interface DiskOperation {
 export class SimulatedDisk {
   latencyMs: Span = [0.02, 0.3];
   syncLatencyMs = SYNC_LATENCY_MS;
+  totalBytes = TOTAL_BYTES;
   /** Lower it to fill the disk. */
   freeBytes = TOTAL_BYTES;
   /** Picks the operations that fail with `disk_failed`. A failed sync drops its dirty bytes. */
@@ -70,12 +71,12 @@ export class SimulatedDisk {
     this.root = new SimulatedDirectory();
     this.harmed.length = 0;
     this.wipeCount++;
-    this.freeBytes = TOTAL_BYTES;
+    this.freeBytes = this.totalBytes;
   }
 
   /** Undoes every fault but the harm already done. */
   heal(): void {
-    this.freeBytes = TOTAL_BYTES;
+    this.freeBytes = this.totalBytes;
     this.fails = () => false;
     this.syncLatencyMs = SYNC_LATENCY_MS;
   }
@@ -117,7 +118,7 @@ export class SimulatedDisk {
         }),
       remove: (path) => perform("remove", path, () => this.remove(path)),
       space: () =>
-        perform("space", "", () => ({ freeBytes: this.freeBytes, totalBytes: TOTAL_BYTES })),
+        perform("space", "", () => ({ freeBytes: this.freeBytes, totalBytes: this.totalBytes })),
     };
   }
 
