@@ -1,7 +1,7 @@
 // What a running cluster refuses, and that refusing costs it nothing.
 import { gzipSync } from "node:zlib";
 import { request } from "undici";
-import { MIB } from "../../lib/protocol/limits.ts";
+import { FAILOVER_WAIT_MS, MIB } from "../../lib/protocol/limits.ts";
 import { range } from "../../lib/runtime/collections.ts";
 import { type Cluster, peakResidentBytes, startCluster } from "./harness.ts";
 
@@ -49,17 +49,29 @@ test.each([
   expect(await endOffset()).toBe(0);
 });
 
-test("a flood gets 429s, memory stays bounded, and only what was acknowledged is stored", async () => {
+/** A write that has waited out a whole failover is given up, and may yet be stored. */
+async function produceOrGiveUp(url, body) {
+  const startMs = performance.now();
+  const answer = await produce(url, body);
+  const isLate = performance.now() - startMs >= FAILOVER_WAIT_MS;
+  return isLate && answer.startsWith("503") ? "given up" : answer;
+}
+
+test("a flood gets 429s, memory stays bounded, and nothing that was refused is stored", async () => {
   const leader = await cluster.leaderOf("orders", 0);
   const body = Buffer.from(JSON.stringify({ value: "x".repeat(1_000_000) }));
   // Until the first answer nothing can commit, so requests pile up on any machine.
   const followers = cluster.brokers.filter(({ id }) => id !== leader.id);
   const thaws = followers.map((follower) => cluster.freeze(follower));
-  const requests = range(400).map(() => produce(leader.url, body));
+  const requests = range(400).map(() => produceOrGiveUp(leader.url, body));
   await Promise.race(requests).finally(() => thaws.forEach((thaw) => thaw()));
   const answers = await Promise.all(requests);
-  expect(new Set(answers)).toEqual(new Set(["200 ok", "429 overloaded"]));
-  expect(await endOffset()).toBe(answers.filter((answer) => answer === "200 ok").length);
+  expect(["200 ok", "429 overloaded", "given up"]).toEqual(expect.arrayContaining(answers));
+  expect(answers).toContain("429 overloaded");
+
   expect(await produce(cluster.url, RECORD)).toBe("200 ok");
+  const countOf = (wanted) => answers.filter((answer) => answer === wanted).length;
+  const unacknowledgedCount = (await endOffset()) - 1 - countOf("200 ok");
+  expect(range(countOf("given up") + 1)).toContain(unacknowledgedCount);
   for (const { pid } of cluster.brokers) expect(peakResidentBytes(pid)).toBeLessThan(400e6);
 });
