@@ -38,19 +38,21 @@ const BLOCKS_BEHIND = 8;
 
 /** Finds batches under a given manifest, with one ranged read at most beside the index. */
 export class TierReader {
-  private readonly manifests = new ObjectCache<Manifest>(ROW_CACHE_BYTES, (manifest) =>
-    bytesOfRows(manifest.segments.length + manifest.dropped.length),
-  );
-  private readonly indexes = new ObjectCache<LoadedIndex>(ROW_CACHE_BYTES, ({ blocks, aborted }) =>
-    bytesOfRows(blocks.length + Math.ceil(aborted.size / 4)),
-  );
-  /** A block keeps all that was read with it in memory. */
-  private readonly blocks = new ObjectCache<Uint8Array>(
-    BLOCK_CACHE_BYTES,
-    ({ buffer }) => buffer.byteLength,
-  );
+  private readonly manifests: ObjectCache<Manifest>;
+  private readonly indexes: ObjectCache<LoadedIndex>;
+  private readonly blocks: ObjectCache<Uint8Array>;
 
-  constructor(private readonly runtime: Pick<TierRuntime, "codecs">) {}
+  constructor(private readonly runtime: Pick<TierRuntime, "clock" | "codecs">) {
+    const { clock } = runtime;
+    this.manifests = new ObjectCache(clock, ROW_CACHE_BYTES, ({ segments, dropped }) =>
+      bytesOfRows(segments.length + dropped.length),
+    );
+    this.indexes = new ObjectCache(clock, ROW_CACHE_BYTES, ({ blocks, aborted }) =>
+      bytesOfRows(blocks.length + Math.ceil(aborted.size / 4)),
+    );
+    // A block keeps all that was read with it in memory.
+    this.blocks = new ObjectCache(clock, BLOCK_CACHE_BYTES, ({ buffer }) => buffer.byteLength);
+  }
 
   manifest(objects: Objects, name: string): Promise<Manifest> {
     return this.manifests.get(objects.keyOf(name), () => objects.getJson<Manifest>(name));
