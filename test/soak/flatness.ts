@@ -1,7 +1,7 @@
 import { MIB } from "../../lib/protocol/limits.ts";
 import type { Footprint } from "../cluster/footprints.ts";
 
-/** Room for bounded things that fill slowly, such as caches of manifests, and for the allocator. */
+/** Room for things that fill slowly, such as caches and compiled code, and for the allocator. */
 const MOST_GROWTH: Footprint = { heldBytes: 8 * MIB, residentBytes: 48 * MIB, handles: 16 };
 
 export interface Trend {
