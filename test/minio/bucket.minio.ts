@@ -8,7 +8,7 @@ let minio;
 beforeAll(async () => (minio = await startMinio()));
 afterAll(() => minio?.stop());
 
-describeBucket("MinIO", async (cleanUp) => {
+async function createBucket(cleanUp) {
   const { endpoint } = minio;
   const bucketName = randomUUID();
   const options = { bucketName, endpoint, region: "us-east-1", credentials: CREDENTIALS };
@@ -17,4 +17,7 @@ describeBucket("MinIO", async (cleanUp) => {
   const bucket = new S3Bucket(options);
   cleanUp.push(client.destroy.bind(client), bucket.close.bind(bucket));
   return bucket;
-});
+}
+
+// MinIO removes a directory that a delete empties, and denies a put that was just then making it.
+describeBucket("MinIO", createBucket, "AccessDenied");

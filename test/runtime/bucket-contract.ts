@@ -11,8 +11,11 @@ export function bodyOf(...texts) {
   return { sizeBytes: chunks.reduce((sum, chunk) => sum + chunk.length, 0), chunks };
 }
 
-/** What every `Bucket` must do. `create` gives an empty one, and may add steps to `cleanUp`. */
-export function describeBucket(name, create) {
+/**
+ * What every `Bucket` must do. `create` gives an empty one, and may add steps to `cleanUp`.
+ * `raceRefusal` names the error, if any, with which the store may refuse a put that meets a delete.
+ */
+export function describeBucket(name, create, raceRefusal?) {
   describe(`the ${name} bucket`, () => {
     const cleanUp = cleanUpAfterEach();
     let bucket;
@@ -138,9 +141,15 @@ export function describeBucket(name, create) {
     });
 
     test("keeps every put while its neighbours are deleted", async () => {
+      const put = (key, text, attemptsLeft = 3) =>
+        bucket.put(key, bodyOf(text)).catch((error) => {
+          const isRace = raceRefusal && error.retryable && error.cause?.name === raceRefusal;
+          if (!isRace || attemptsLeft === 1) throw error;
+          return put(key, text, attemptsLeft - 1);
+        });
       const churn = async (key) => {
         for (let round = 0; round < 15; round++) {
-          await bucket.put(`${key}-${round}`, bodyOf(key));
+          await put(`${key}-${round}`, key);
           expect(await textOf(`${key}-${round}`)).toBe(key);
           await bucket.delete([`${key}-${round}`]);
         }
