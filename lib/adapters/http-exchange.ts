@@ -81,7 +81,7 @@ export class Exchange implements Laggard {
     if (!refused) {
       if (expectsContinue) outgoing.writeContinue();
       const body = await this.readBody();
-      if (body) await this.respond(body);
+      if (body && !this.controller.signal.aborted) await this.respond(body);
     } else if (this.isPipelined && budget.freeBytes < -MOST_OVERDRAWN_BYTES) this.cutOff();
     // A client that asked first sends no body now.
     else if (expectsContinue) this.send(refused);

@@ -67,6 +67,7 @@ export async function serveHttp(
   };
   const exchanges = new Set<Exchange>();
   const exchangesOn = new WeakMap<Duplex, Set<Exchange>>();
+  const givenUp = new WeakSet<Duplex>();
   const finished = new Emitter();
   const serving =
     (expectsContinue: boolean) =>
@@ -74,8 +75,8 @@ export async function serveHttp(
       const { socket } = incoming;
       const neighbours = exchangesOn.get(socket) ?? new Set();
       if (neighbours.size >= MAX_PIPELINED) socket.destroy();
-      // Node parses on to the end of what it has read.
-      if (socket.destroyed) return;
+      // Node parses on to the end of what it has read, and past a timeout.
+      if (socket.destroyed || givenUp.has(socket)) return;
       const isPipelined = [...neighbours].some(({ isAnswered }) => !isAnswered);
       const exchange = new Exchange(state, incoming, outgoing, isPipelined);
       exchangesOn.set(socket, neighbours.add(exchange));
@@ -91,8 +92,12 @@ export async function serveHttp(
   server.on("clientError", (error, socket) => {
     // Each further piece of a broken request would be reported too.
     socket.pause();
+    givenUp.add(socket);
+    const open = [...(exchangesOn.get(socket) ?? [])];
+    // The refusal says that nothing was done, and the rest of the request may yet come.
+    open.find(({ hasArrived }) => !hasArrived)?.abort();
     // A refusal that went first would pass for the answer to a request that was carried out.
-    const earlier = [...(exchangesOn.get(socket) ?? [])].filter(({ hasArrived }) => hasArrived);
+    const earlier = open.filter(({ hasArrived }) => hasArrived);
     void Promise.all(earlier.map(({ closed }) => closed)).then(() =>
       hangUp(socket, unreadable(systemCode(error), limits)),
     );

@@ -186,6 +186,21 @@ describe("bad callers", () => {
     await client.hears(/503.*did not arrive whole/s);
     expect(seen).toEqual([]);
   });
+
+  test.each([
+    ["head", 10],
+    ["body", -1],
+  ])("one that was dropped is not carried out when the rest of its %s comes", async (_, cut) => {
+    const { connect, seen, post } = await start({ slowClientMs: 200 });
+    const request = `${head("POST /late", HOST, "Content-Length: 2")}hi`;
+    const client = connect();
+    client.write(request.slice(0, cut));
+    client.once("data", () => client.write(request.slice(cut)));
+    await client.hears(/503.*did not arrive whole/s);
+    await waitFor("the connection to close", () => client.closed);
+    await post("/next");
+    expect(seen.map(({ target }) => target)).not.toContain("/late");
+  });
 });
 
 describe("the budget", () => {
