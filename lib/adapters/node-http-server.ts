@@ -14,8 +14,6 @@ import { unreadable } from "./http-refusals.ts";
 import { nodeClock } from "./node-clock.ts";
 import { systemCode } from "./node-values.ts";
 
-/** A load balancer drops an idle connection after 60 s. If we dropped it first, it would 502. */
-const KEEP_ALIVE_MS = 75_000;
 const MAX_CONNECTIONS = 16_384;
 /** Unanswered requests on one connection. */
 const MAX_PIPELINED = 128;
@@ -33,6 +31,8 @@ const DEFAULT_LIMITS = {
   slowClientWhenFullMs: 3000,
   /** For a request to wait for the processor. */
   queuedMs: 4000,
+  /** A load balancer drops an idle connection after 60 s. If we dropped it first, it would 502. */
+  idleMs: 75_000,
 };
 
 type Limits = typeof DEFAULT_LIMITS;
@@ -90,6 +90,10 @@ export async function serveHttp(
   const server = createServer(limits).on("request", serving(false));
   server.on("checkContinue", serving(true)).on("checkExpectation", serving(false));
   server.on("clientError", (error, socket) => {
+    const code = systemCode(error);
+    if (code === "ERR_HTTP_REQUEST_TIMEOUT" && isUnused(socket)) {
+      return closeUnlessUsed(socket, limits.idleMs - limits.slowClientMs);
+    }
     // Each further piece of a broken request would be reported too.
     socket.pause();
     givenUp.add(socket);
@@ -99,7 +103,7 @@ export async function serveHttp(
     // A refusal that went first would pass for the answer to a request that was carried out.
     const earlier = open.filter(({ hasArrived }) => hasArrived);
     void Promise.all(earlier.map(({ closed }) => closed)).then(() =>
-      hangUp(socket, unreadable(systemCode(error), limits)),
+      hangUp(socket, unreadable(code, limits)),
     );
   });
 
@@ -121,7 +125,7 @@ export async function serveHttp(
 
 function createServer(limits: Limits): http.Server {
   const server = http.createServer({
-    keepAliveTimeout: KEEP_ALIVE_MS,
+    keepAliveTimeout: limits.idleMs,
     maxHeaderSize: limits.headBytes,
     // Node would refuse such a request without saying why.
     requireHostHeader: false,
@@ -140,6 +144,19 @@ function closeWithoutTraces(socket: Duplex): void {
   const { stackTraceLimit } = Error;
   socket.prependOnceListener("close", () => (Error.stackTraceLimit = 0));
   socket.once("close", () => (Error.stackTraceLimit = stackTraceLimit));
+}
+
+function isUnused(socket: Duplex): boolean {
+  return (socket as net.Socket).bytesRead === 0;
+}
+
+/**
+ * Node takes a connection that has sent nothing for a slow request, but it is only idle. Browsers
+ * connect ahead of need, and would read a refusal as the answer to the first request that they send.
+ */
+function closeUnlessUsed(socket: Duplex, delayMs: number): void {
+  const timer = setTimeout(() => isUnused(socket) && socket.destroy(), delayMs);
+  socket.once("close", () => clearTimeout(timer));
 }
 
 /** Node gives no response object for a request that it could not parse. */

@@ -203,6 +203,36 @@ describe("bad callers", () => {
   });
 });
 
+describe("a connection that is opened ahead of need", () => {
+  /** Resolves once a later connection has run out of the time for a request. */
+  async function outlastSlowClient(connect) {
+    const spare = connect();
+    await once(spare, "connect");
+    const slow = connect();
+    slow.write("GET");
+    await slow.hears(/did not arrive whole/);
+    return spare;
+  }
+
+  test("hears nothing until its first request is answered", async () => {
+    const spare = await outlastSlowClient((await start({ slowClientMs: 200 })).connect);
+    spare.write(head("GET /", HOST));
+    expect(await spare.hears(/^HTTP/)).toMatch(/^HTTP\/1.1 200/);
+  });
+
+  test("has no longer than any other to send a request that it has begun", async () => {
+    const spare = await outlastSlowClient((await start({ slowClientMs: 200 })).connect);
+    spare.write("GET");
+    expect(await spare.hears(/^HTTP/)).toMatch(/did not arrive whole/);
+  });
+
+  test("is closed without a word if it stays idle", async () => {
+    const spare = (await start({ slowClientMs: 100, idleMs: 200 })).connect();
+    await waitFor("the connection to close", () => spare.closed);
+    expect(spare.bytesRead).toBe(0);
+  });
+});
+
 describe("the budget", () => {
   const isServed = async (post) => (await post("/", "x".repeat(60 * KIB))).status === 200;
 
