@@ -11,6 +11,7 @@ const OFFLINE_FLAGS = [
 ];
 
 const MOST_TAB_PRESSES = 60;
+const MOST_QUOTED_CHARS = 3000;
 
 export const WIDE = { width: 1280, height: 800 };
 export const NARROW = { width: 375, height: 740 };
@@ -116,9 +117,14 @@ export class Tab {
     this.faults.splice(index(), 1);
   }
 
-  /** Waits until the text can be seen. */
-  sees(text: string | RegExp, timeout?: number): Promise<void> {
-    return this.front.getByText(text).filter({ visible: true }).first().waitFor({ timeout });
+  /** Waits until the text can be seen, or fails with what is there instead. */
+  async sees(text: string | RegExp, timeout?: number): Promise<void> {
+    try {
+      await this.front.getByText(text).filter({ visible: true }).first().waitFor({ timeout });
+    } catch (cause) {
+      const shown = (await this.front.innerText()).replace(/\s+/g, " ").slice(0, MOST_QUOTED_CHARS);
+      throw new Error(`${this.page.url()} does not show ${text}. It shows: ${shown}`, { cause });
+    }
   }
 
   /** Waits until what has happened so far is on the screen. */
