@@ -56,7 +56,7 @@ export const SHOP_TOUR: Record<string, Stop> = {
   review: {
     address: "topics/orders/settings",
     async act(tab) {
-      await tab.field("Keep records for: unit").selectOption("seconds");
+      await tab.field("Keep records for: unit").selectOption("ms");
       await tab.field("Unclean election").check();
       await tab.click("Review");
     },
