@@ -10,6 +10,7 @@ import { deferred } from "../../lib/runtime/tasks.ts";
 import { heldMemory } from "../cluster/held-memory.js";
 import { ROOT, waitFor } from "../cluster/processes.ts";
 import { cleanUpAfterEach } from "../runtime/fixtures.ts";
+import { freePort } from "../runtime/ports.ts";
 
 const cleanUp = cleanUpAfterEach();
 
@@ -25,7 +26,7 @@ async function start(limits = {}) {
     const body = request.target.endsWith("/large") ? [new Uint8Array(32 * MIB)] : [request.body];
     return { status: 200, headers: {}, body: [...body, encodeText("")] };
   };
-  const server = await serveHttp("127.0.0.1:0", handler, limits);
+  const server = await serveHttp(`127.0.0.1:${await freePort()}`, handler, limits);
   cleanUp.push(() => server.close({ graceMs: 0 }));
   const post = (path, body = "") => fetch(server.url + path, { method: "POST", body });
   return { server, seen, release: release.resolve, post, connect: () => connect(server.address) };

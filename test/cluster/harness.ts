@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type ClusterFile, readClusterFile } from "../../lib/local/cluster-file.ts";
 import type { LocalClusterOptions } from "../../lib/local/options.ts";
+import { freePort } from "../runtime/ports.ts";
 import { type Run, isAlive, runMillrace, signal, waitFor } from "./processes.ts";
 
 export { isAlive, peakResidentBytes, runMillrace, waitFor } from "./processes.ts";
@@ -64,7 +65,7 @@ export class Cluster {
 
   /** Also starts it again, on the same data, after `killAll`. */
   async start(): Promise<void> {
-    const port = this.url ? new URL(this.url).port : (this.options.port ?? 0);
+    const port = this.url ? new URL(this.url).port : (this.options.port ?? (await freePort()));
     const { env, dataDir: data = this.dataDir, ...settings } = this.options;
     const flags = Object.entries({ ...settings, data, port })
       .filter(([, value]) => value !== undefined && value !== false)

@@ -2,15 +2,14 @@ import { spawn } from "node:child_process";
 import fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { nodeNetwork } from "../../lib/adapters/node-network.ts";
 import { Run, waitFor } from "../cluster/processes.ts";
+import { freePort } from "../runtime/ports.ts";
 
 export const CREDENTIALS = { accessKeyId: "local", secretAccessKey: "local-secret" };
 
 /** Starts the `minio` that is on the PATH, on loopback and with an empty directory. */
 export async function startMinio() {
-  const probe = await nodeNetwork.listen("127.0.0.1:0", () => {});
-  await probe.close();
+  const address = `127.0.0.1:${await freePort()}`;
   const directory = fs.mkdtempSync(join(tmpdir(), "millrace-minio-"));
   const env = {
     PATH: process.env.PATH,
@@ -21,14 +20,14 @@ export async function startMinio() {
     MINIO_BROWSER: "off",
     MINIO_CALLHOME_ENABLE: "off",
   };
-  const flags = ["server", join(directory, "data"), "--address", probe.address, "--quiet"];
+  const flags = ["server", join(directory, "data"), "--address", address, "--quiet"];
   const run = new Run(spawn("minio", flags, { env }));
   const stop = async () => {
     run.child.kill("SIGKILL");
     await run.ended.catch(() => {});
     fs.rmSync(directory, { recursive: true, force: true });
   };
-  const endpoint = `http://${probe.address}`;
+  const endpoint = `http://${address}`;
   const isReady = async () => run.over || (await fetch(`${endpoint}/minio/health/cluster`)).ok;
   try {
     await Promise.race([run.ended, waitFor("MinIO", isReady)]);

@@ -4,6 +4,7 @@ import { range } from "../../lib/runtime/collections.ts";
 import { deferred } from "../../lib/runtime/tasks.ts";
 import { Simulation } from "../sim/runtime/simulation.ts";
 import { cleanUpAfterEach } from "./fixtures.ts";
+import { freePort } from "./ports.ts";
 
 const TIMEOUT_MS = 10_000;
 
@@ -50,7 +51,7 @@ describe.each(Object.entries({ real, simulated }))("the %s network", (_, create)
   async function connectPair() {
     const { server, client, host } = create(cleanUp);
     const accepted = deferred();
-    const listener = await server.listen(`${host}:0`, accepted.resolve);
+    const listener = await server.listen(`${host}:${await freePort()}`, accepted.resolve);
     const near = await client.connect(listener.address, TIMEOUT_MS);
     const far = await accepted.promise;
     cleanUp.push(listener.close.bind(listener), near.close.bind(near), far.close.bind(far));

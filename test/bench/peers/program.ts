@@ -1,7 +1,4 @@
 import { type ChildProcess, spawn, spawnSync } from "node:child_process";
-import { randomInt } from "node:crypto";
-import { once } from "node:events";
-import { createServer } from "node:net";
 import { ROOT } from "../../cluster/processes.ts";
 
 const KEPT_OUTPUT_CHARACTERS = 4000;
@@ -56,17 +53,4 @@ export class Program {
 export function requireTool(command: string, versionFlag: string, remedy: string): void {
   if (spawnSync(command, [versionFlag]).status === 0) return;
   throw new Error(`Cannot run ${command}. ${remedy}`);
-}
-
-/** Below the range that Linux hands out, where another socket could take a dead server's port. */
-export async function freePorts(count: number): Promise<number[]> {
-  const ports: number[] = [];
-  for (let port = randomInt(20_000, 30_000); port < 32_768 && ports.length < count; port++) {
-    const server = createServer().listen(port, "127.0.0.1");
-    if (!(await once(server, "listening").catch(() => false))) continue;
-    await once(server.close(), "close");
-    ports.push(port);
-  }
-  if (ports.length < count) throw new Error(`Found no ${count} free ports.`);
-  return ports;
 }

@@ -3,8 +3,9 @@ import fs from "node:fs";
 import { join } from "node:path";
 import { range } from "../../../../lib/runtime/collections.ts";
 import { waitFor } from "../../../cluster/processes.ts";
+import { freePorts } from "../../../runtime/ports.ts";
 import { LoadProcess } from "../load-process.ts";
-import { freePorts, Program } from "../program.ts";
+import { Program } from "../program.ts";
 import type { SystemKind } from "../system.ts";
 
 export const bare: SystemKind = {

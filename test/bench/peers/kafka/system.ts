@@ -4,9 +4,10 @@ import fs from "node:fs";
 import { join } from "node:path";
 import { range } from "../../../../lib/runtime/collections.ts";
 import { waitFor } from "../../../cluster/processes.ts";
+import { freePorts } from "../../../runtime/ports.ts";
 import { buildOnce } from "../built.ts";
 import { LoadProcess } from "../load-process.ts";
-import { freePorts, Program, requireTool } from "../program.ts";
+import { Program, requireTool } from "../program.ts";
 import type { SystemKind } from "../system.ts";
 
 const FOLDER = import.meta.dirname;
