@@ -7,6 +7,7 @@ import { FETCH_BYTES, type Lane, type Pass } from "./lane.ts";
 import type { Page } from "./pages.ts";
 import { type Fetch, type Origin, originOf, type Slice, type Source } from "./source.ts";
 import type { Sighting, Track } from "./track.ts";
+import type { Turnstile } from "./turnstile.ts";
 
 const MAX_FETCHES_AT_ONCE = 8;
 /** So few offsets at a log's end may be only markers, which a full page must not leave as lag. */
@@ -20,6 +21,7 @@ export interface GatherParts {
   readonly clock: Clock;
   readonly source: Pick<Source, "fetch">;
   readonly lanes: Readonly<Record<Origin, Lane>>;
+  readonly turnstile: Turnstile;
 }
 
 export interface GatherRequest {
@@ -133,7 +135,10 @@ export class Gatherer {
 
   private async queue({ track, sighting, origin }: PlannedFetch): Promise<Pass | undefined> {
     try {
-      return await this.parts.lanes[origin].enter(this.request.signal);
+      const pass = await this.parts.lanes[origin].enter(this.request.signal);
+      // Fetches from the page cache never leave the turn, so the whole queue would drain in one.
+      await this.parts.turnstile.awaitTurn();
+      return pass;
     } catch (error) {
       expectFailure(error);
       // The other tracks get no wait of their own, or a read could take one for each.

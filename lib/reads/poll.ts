@@ -178,8 +178,9 @@ export class Poll {
     };
   }
 
-  private waitUntil(condition: () => boolean, limitMs: number): Promise<boolean> {
-    const { clock } = this.parts;
-    return waitUntil(condition, [this.news], { clock, limitMs, signal: this.request.signal });
+  private async waitUntil(condition: () => boolean, limitMs: number): Promise<void> {
+    const { clock, turnstile } = this.parts;
+    await waitUntil(condition, [this.news], { clock, limitMs, signal: this.request.signal });
+    await turnstile.awaitTurn();
   }
 }

@@ -12,6 +12,7 @@ import { SharedQuestions } from "./shared-questions.ts";
 import { type ReadTier, Source } from "./source.ts";
 import { latestOffsets, offsetsAtTime, type StartRequest } from "./start-offsets.ts";
 import type { TopicPosition } from "./track.ts";
+import { Turnstile } from "./turnstile.ts";
 
 export type Start = "earliest" | "latest" | { timeMs: number } | { offset: number };
 
@@ -50,7 +51,8 @@ export class PositionReader {
       bucket: new Lane(clock, "records from the bucket", READ_CAPACITY.bucket, coldPace),
     };
     const source = new Source(clock, router, tier, brokerId);
-    this.parts = { clock, router, lanes, source, questions: new SharedQuestions(router) };
+    const questions = new SharedQuestions(router);
+    this.parts = { clock, router, lanes, source, questions, turnstile: new Turnstile(clock) };
   }
 
   /** Where a new reader stands. `earliest` needs no leader, and an offset is not checked. */

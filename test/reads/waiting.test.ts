@@ -1,4 +1,6 @@
-import { range } from "../../lib/runtime/collections.ts";
+import { setMaxListeners } from "node:events";
+import { NO_BYTES } from "../../lib/runtime/bytes.ts";
+import { groupBy, range } from "../../lib/runtime/collections.ts";
 import { fill, offsetsOf, read, withOrders } from "../api/support.ts";
 
 test("a timeout is a 200 with no records and a cursor that goes on", async () => {
@@ -33,6 +35,42 @@ test("one commit wakes hundreds of polls, and none is refused", async () => {
   await world.sleep(1000);
   await fill(world, 0, 1);
   expect(offsetsOf(...(await Promise.all(polls)))).toEqual(range(200).map(() => 0));
+});
+
+/** A real disk gives what is in its cache within the turn, where the simulated one takes time. */
+function cacheReads(broker) {
+  const { disk } = broker.host.process.runtime;
+  const { read } = disk;
+  const cache = new Map();
+  disk.read = (...extent) => {
+    const key = String(extent);
+    if (!cache.has(key)) cache.set(key, read(...extent));
+    return cache.get(key);
+  };
+}
+
+test.each([
+  ["are woken", (world) => fill(world, 0, 1)],
+  ["time out", (world) => world.sleep(20_000)],
+  ["are abandoned", (world, callers) => callers.abort()],
+])("polls that %s together are answered over many turns", async (_, end) => {
+  await using world = await withOrders({ partitions: 1 });
+  const leader = world.leaderOf("orders");
+  cacheReads(leader);
+  const callers = new AbortController();
+  const { signal } = callers;
+  setMaxListeners(0, signal);
+  const target = "/v1/topics/orders/records";
+  const request = { method: "GET", target, headers: {}, body: NO_BYTES, signal };
+  const polls = range(500).map(async () => {
+    expect(await leader.handle(request)).toMatchObject({ status: 200 });
+    return world.nowMs;
+  });
+  await world.sleep(1000);
+  await end(world, callers);
+  const turns = groupBy(await Promise.all(polls), (answeredAtMs) => answeredAtMs).values();
+  // Those whose fetch ends in a turn are answered beside those who are let through in it.
+  expect(Math.max(...Array.from(turns, ({ length }) => length))).toBeLessThanOrEqual(2 * 64);
 });
 
 test.each(["kill", "pause"])(

@@ -1,5 +1,6 @@
 import { type Broker, startBroker } from "../../../lib/broker/broker.ts";
 import { Emitter } from "../../../lib/runtime/events.ts";
+import type { HttpRequest, HttpResponse } from "../../../lib/runtime/http.ts";
 import type { Host } from "../runtime/host.ts";
 import { type HttpServer, serveHttp } from "../runtime/http.ts";
 import type { SimulatedProcess } from "../runtime/process.ts";
@@ -49,6 +50,11 @@ export class BrokerNode {
   /** It has joined, and has not been told to stop. */
   get serving(): boolean {
     return this.running?.process.alive ?? false;
+  }
+
+  /** Asks it with no network between, so that an answer comes in the turn that made it. */
+  handle(request: HttpRequest): Promise<HttpResponse> {
+    return this.running.broker.handle(request);
   }
 
   /** Kills any process first. Resolves once the new one has joined, or has been killed in turn. */
