@@ -12,10 +12,9 @@ interface Waiter {
 }
 
 /**
- * Node serves every connection that is ready before it looks at anything else. Under a flood that
- * takes seconds, in which no write is replicated and no heartbeat answered. This starts requests a
- * slice at a time, in order, and refuses those that have waited too long. The server's budget
- * bounds the queue.
+ * Serving all the requests that one turn has read can take seconds, in which no write is replicated
+ * and no heartbeat answered. This starts them a slice at a time, in order, and refuses those that
+ * have waited too long. The server's budget bounds the queue.
  */
 export class Pacer {
   private readonly queue: Waiter[] = [];

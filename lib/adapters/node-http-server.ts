@@ -9,6 +9,7 @@ import type { HttpHandler, HttpRequest, HttpResponse } from "../runtime/http.ts"
 import { isLoopback, listenOn } from "./addresses.ts";
 import { Budget } from "./http-budget.ts";
 import { Exchange, type ServerState } from "./http-exchange.ts";
+import { Intake } from "./http-intake.ts";
 import { Pacer } from "./http-pacer.ts";
 import { unreadable } from "./http-refusals.ts";
 import { nodeClock } from "./node-clock.ts";
@@ -68,11 +69,13 @@ export async function serveHttp(
   const exchanges = new Set<Exchange>();
   const exchangesOn = new WeakMap<Duplex, Set<Exchange>>();
   const givenUp = new WeakSet<Duplex>();
+  const intake = new Intake();
   const finished = new Emitter();
   const serving =
     (expectsContinue: boolean) =>
     (incoming: http.IncomingMessage, outgoing: http.ServerResponse) => {
       const { socket } = incoming;
+      intake.noteRequest(socket);
       const neighbours = exchangesOn.get(socket) ?? new Set();
       if (neighbours.size >= MAX_PIPELINED) socket.destroy();
       // Node parses on to the end of what it has read, and past a timeout.
@@ -89,6 +92,7 @@ export async function serveHttp(
     };
   const server = createServer(limits).on("request", serving(false));
   server.on("checkContinue", serving(true)).on("checkExpectation", serving(false));
+  server.on("connection", (socket) => intake.add(socket));
   server.on("clientError", (error, socket) => {
     const code = systemCode(error);
     if (code === "ERR_HTTP_REQUEST_TIMEOUT" && isUnused(socket)) {
@@ -96,6 +100,7 @@ export async function serveHttp(
     }
     // Each further piece of a broken request would be reported too.
     socket.pause();
+    intake.remove(socket);
     givenUp.add(socket);
     const open = [...(exchangesOn.get(socket) ?? [])];
     // The refusal says that nothing was done, and the rest of the request may yet come.
