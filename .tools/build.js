@@ -69,6 +69,7 @@ const bundles = [
     ...selfContained,
     entryPoints: {
       broker: "bin/broker.ts",
+      "function-thread": "bin/function-thread.ts",
       gate: "bin/gate.ts",
       gateway: "bin/gateway.ts",
       maintenance: "bin/maintenance.ts",

@@ -2,6 +2,7 @@
 import { lockDirectory } from "#adapters/directory-lock.ts";
 import { steadyHeapGrowth } from "#adapters/heap-growth.ts";
 import { notServing } from "#adapters/http-refusals.ts";
+import { LambdaFunctions } from "#adapters/lambda-functions.ts";
 import { type HttpServer, serveHttp } from "#adapters/node-http-server.ts";
 import { optionalNumberSetting, setting } from "#adapters/settings.ts";
 import { createBrokerRuntime } from "#adapters/storage-runtime.ts";
@@ -58,6 +59,10 @@ async function start(): Promise<{ broker: Broker; server: HttpServer; kafka?: Li
     kafkaAddress,
     autoCreatesTopics: process.env.MILLRACE_AUTO_CREATE_TOPICS === "yes",
     requiresKeys,
+    functions: new LambdaFunctions({
+      endpoint: process.env.MILLRACE_LAMBDA_ENDPOINT,
+      hasInvokeOnly: process.env.MILLRACE_LAMBDA_INVOKE_ONLY === "yes",
+    }),
     metricsIntervalMs,
     raisesFormatLevel,
   };

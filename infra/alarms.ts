@@ -49,7 +49,7 @@ export function alarmsFor(watched: Watched, limits: Limits): Record<string, Alar
     },
     SubscriptionStalled: {
       ...above(watched.stalledSubscriptions, 0, 3),
-      alarmDescription: "Something other than its workers holds a subscription up.",
+      alarmDescription: "A subscription is held up by a gap, a limit, or Lambda's refusal.",
     },
     DeadLetters: {
       ...above(watched.deadLetters, 0, 1),

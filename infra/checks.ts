@@ -131,6 +131,12 @@ function checkDomain(scope: Construct, { name, certificate, hostedZone }: Millra
   }
 }
 
+/** Whether some part of it is known only at the deploy. */
+export function hasTokens(value: unknown): boolean {
+  if (Token.isUnresolved(value)) return true;
+  return typeof value === "object" && value !== null && Object.values(value).some(hasTokens);
+}
+
 function areKnown(...values: string[]): boolean {
   return !values.some((value) => Token.isUnresolved(value));
 }

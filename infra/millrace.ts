@@ -87,7 +87,8 @@ export class Millrace extends Construct {
     this.balancer = balancer;
     this.brokers = brokers;
     const stop = this.stopOnDestroy(resources, brokerCount > 0 && storage.keepsRecords);
-    this.topicParts = { resources, keyring, brokerCount, after: [...brokers.groups, stop] };
+    const after = [...brokers.groups, stop];
+    this.topicParts = { resources, keyring, brokerRole: brokers.role, brokerCount, after };
   }
 
   /** Declares a topic. One that already exists with the same settings is taken over. */

@@ -1,16 +1,29 @@
-import { RemovalPolicy, Stack, Token } from "aws-cdk-lib";
-import type { IGrantable } from "aws-cdk-lib/aws-iam";
+import { RemovalPolicy, Stack } from "aws-cdk-lib";
+import { type IGrantable, type IRole, Policy, PolicyStatement } from "aws-cdk-lib/aws-iam";
+import type { IFunction } from "aws-cdk-lib/aws-lambda";
 import type { ISecret } from "aws-cdk-lib/aws-secretsmanager";
 import { Construct } from "constructs";
-import type { SubscriptionOptions as Settings } from "#core/protocol/subscriptions.ts";
+import type {
+  PushSettings,
+  SubscriptionOptions as Settings,
+} from "#core/protocol/subscriptions.ts";
 import { messageOf } from "#core/runtime/errors.ts";
 import { declaredSubscription } from "#services/admin/stack-subscription.ts";
-import { badOption } from "./checks.ts";
+import { badOption, hasTokens } from "./checks.ts";
 import type { GrantOptions, Keyring } from "./keyring.ts";
 import type { StackResources } from "./stack-resources.ts";
 
+export interface PushOptions extends Partial<Omit<PushSettings, "lambda">> {
+  readonly lambda: IFunction;
+}
+
 /** The settings are those of `POST /v1/subscriptions`, with the same defaults. */
-export interface SubscriptionOptions extends Omit<Settings, "paused" | "deadLetter"> {
+export interface SubscriptionOptions extends Omit<Settings, "paused" | "deadLetter" | "push"> {
+  /**
+   * A function or an alias, which the brokers invoke with SQS's event.
+   * @default - workers receive the records
+   */
+  readonly push?: IFunction | PushOptions;
   /**
    * Another topic of the stack, or `null` to retry without end.
    * @default - a topic named `<name>.dead`, which is made with the subscription and never removed
@@ -27,6 +40,7 @@ export interface SubscriptionOptions extends Omit<Settings, "paused" | "deadLett
 export interface SubscriptionParts {
   readonly resources: StackResources;
   readonly keyring: Keyring;
+  readonly brokerRole: IRole;
   /** `reference` waits until the topic exists. */
   readonly topic: { readonly name: string; readonly reference: string };
 }
@@ -39,18 +53,21 @@ export class MillraceSubscription extends Construct {
   constructor(
     scope: Construct,
     private readonly name: string,
-    { removalPolicy, deadLetter, ...options }: SubscriptionOptions,
+    { removalPolicy, deadLetter, push: target, ...options }: SubscriptionOptions,
     private readonly parts: SubscriptionParts,
   ) {
-    super(scope, `Subscription-${name}`);
-    this.check(options, removalPolicy);
+    super(scopeOf(scope, target), `Subscription-${name}`);
+    const push = target && pushOptionsOf(this, target);
+    this.check({ ...options, ...(push && { push: { ...push, lambda: "name" } }) }, removalPolicy);
+    const pushing = push && { push: { ...push, lambda: push.lambda.functionArn } };
     const topics = { topic: parts.topic.reference, deadLetter: deadLetter && deadLetter.topicName };
     const resource = parts.resources.declare(this, "Default", {
       Kind: "Subscription",
       Name: name,
-      Settings: Stack.of(this).toJsonString({ ...options, ...topics }),
+      Settings: Stack.of(this).toJsonString({ ...options, ...topics, ...pushing }),
       OnRemoval: removalPolicy === RemovalPolicy.DESTROY ? "delete" : "keep",
     });
+    if (push) resource.node.addDependency(this.allowInvoking(push.lambda));
     this.subscriptionName = resource.getAttString("Name");
   }
 
@@ -64,6 +81,14 @@ export class MillraceSubscription extends Construct {
     );
   }
 
+  /** A policy apart, since the function may depend on the brokers, and they on their role's own. */
+  private allowInvoking({ functionArn }: IFunction): Policy {
+    // Its configuration has its timeout, which a lease must outlast.
+    const actions = ["lambda:InvokeFunction", "lambda:GetFunctionConfiguration"];
+    const statements = [new PolicyStatement({ actions, resources: [functionArn] })];
+    return new Policy(this, "Invoking", { roles: [this.parts.brokerRole], statements });
+  }
+
   private check(options: object, removalPolicy?: RemovalPolicy): void {
     if (removalPolicy === RemovalPolicy.SNAPSHOT) {
       throw badOption(
@@ -72,11 +97,26 @@ export class MillraceSubscription extends Construct {
       );
     }
     // What only the deploy knows is checked then.
-    if (Object.values(options).some((value) => Token.isUnresolved(value))) return;
+    if (hasTokens(options)) return;
     try {
       declaredSubscription({ ...options, name: this.name, topic: this.parts.topic.name });
     } catch (error) {
       throw badOption(this, messageOf(error));
     }
   }
+}
+
+function pushOptionsOf(scope: Construct, target: IFunction | PushOptions): PushOptions {
+  const options = Construct.isConstruct(target) ? { lambda: target } : target;
+  if (Construct.isConstruct(options.lambda)) return options;
+  throw badOption(
+    scope,
+    "push takes a function, or { lambda: aFunction }. Function.fromFunctionName imports one.",
+  );
+}
+
+/** With its function, if that is in another stack, which may well refer to the topic's. */
+function scopeOf(usual: Construct, target: SubscriptionOptions["push"]): Construct {
+  const lambda = Construct.isConstruct(target) ? target : target?.lambda;
+  return Construct.isConstruct(lambda) && Stack.of(lambda) !== Stack.of(usual) ? lambda : usual;
 }

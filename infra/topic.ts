@@ -1,12 +1,12 @@
 import { type CustomResource, RemovalPolicy, Stack, Token } from "aws-cdk-lib";
-import type { IGrantable } from "aws-cdk-lib/aws-iam";
+import type { IGrantable, IRole } from "aws-cdk-lib/aws-iam";
 import type { ISecret } from "aws-cdk-lib/aws-secretsmanager";
 import { Construct, type IDependable } from "constructs";
 import { isValidName, NAME_RULE } from "#core/protocol/names.ts";
 import type { TopicSettings } from "#core/protocol/topics.ts";
 import { messageOf } from "#core/runtime/errors.ts";
 import { declaredSettings } from "#services/admin/stack-topic.ts";
-import { badOption } from "./checks.ts";
+import { badOption, hasTokens } from "./checks.ts";
 import type { GrantOptions, Keyring } from "./keyring.ts";
 import type { StackResources } from "./stack-resources.ts";
 import { MillraceSubscription, type SubscriptionOptions } from "./subscription.ts";
@@ -31,6 +31,7 @@ export interface ConsumeOptions extends GrantOptions {
 export interface TopicParts {
   readonly resources: StackResources;
   readonly keyring: Keyring;
+  readonly brokerRole: IRole;
   readonly brokerCount: number;
   /** Topics are made after these, and released before them. */
   readonly after: readonly IDependable[];
@@ -64,13 +65,11 @@ export class MillraceTopic extends Construct {
 
   /** Declares a work queue on this topic. */
   addSubscription(name: string, options: SubscriptionOptions = {}): MillraceSubscription {
-    const { resources, keyring } = this.parts;
     const topic = { name: this.name, reference: this.topicName };
     checkedName(this, "A subscription's name", name);
     // Beside the topic, since a name belongs to the whole cluster.
     return new MillraceSubscription(this.node.scope ?? this, name, options, {
-      resources,
-      keyring,
+      ...this.parts,
       topic,
     });
   }
@@ -94,7 +93,7 @@ export class MillraceTopic extends Construct {
       throw badOption(this, "A topic has no snapshots. Set removalPolicy to RETAIN or DESTROY.");
     }
     // What only the deploy knows is checked then.
-    if (Object.values(settings).some((value) => Token.isUnresolved(value))) return;
+    if (hasTokens(settings)) return;
     let replicas: number;
     try {
       ({ replicas } = declaredSettings(settings));

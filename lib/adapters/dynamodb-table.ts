@@ -2,7 +2,6 @@ import {
   type AttributeValue,
   DeleteItemCommand,
   DynamoDBClient,
-  type DynamoDBClientConfig,
   GetItemCommand,
   PutItemCommand,
   QueryCommand,
@@ -10,6 +9,7 @@ import {
 import { failure } from "#core/protocol/errors.ts";
 import { MillraceError, hasCode, messageOf } from "#core/runtime/errors.ts";
 import type { Table, TableKey, TableRow } from "#core/runtime/table.ts";
+import { localConfig } from "./local-aws.ts";
 
 export interface TableOptions {
   readonly tableName: string;
@@ -27,20 +27,8 @@ export function createDynamoClient(endpoint: string | undefined): DynamoDBClient
     maxAttempts: 1,
     retryMode: "standard",
     defaultsMode: "standard",
-    ...(endpoint === undefined ? {} : localConfig(endpoint)),
+    ...localConfig(endpoint),
   });
-}
-
-/** Leaves the SDK nothing to look up, so that a local cluster cannot touch a real account. */
-function localConfig(endpoint: string): DynamoDBClientConfig {
-  return {
-    endpoint,
-    region: "local",
-    credentials: { accessKeyId: "local", secretAccessKey: "local" },
-    accountIdEndpointMode: "disabled",
-    useDualstackEndpoint: false,
-    useFipsEndpoint: false,
-  };
 }
 
 export class DynamoTable implements Table {

@@ -1,5 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { KIB, MAX_REQUEST_BYTES, MIB } from "#core/protocol/limits.ts";
+import { KIB, MIB } from "#core/protocol/limits.ts";
 import { isLongPoll, isSafe, routeOf } from "#core/protocol/requests.ts";
 import { refusal } from "#core/protocol/responses.ts";
 import { NO_BYTES, joinBytes, totalBytes } from "#core/runtime/bytes.ts";
@@ -25,6 +25,7 @@ export interface ServerState {
   readonly handler: HttpHandler;
   readonly localOnly: boolean;
   readonly slowClientMs: number;
+  readonly requestBytes: number;
   readonly budget: MemoryPool;
   closing: boolean;
 }
@@ -110,7 +111,7 @@ export class Exchange implements Laggard {
     if (foreign) return foreign;
     if (this.server.closing) return notServing("stopping");
     const declaredBytes = Number(this.headers["content-length"] ?? 0);
-    if (declaredBytes > MAX_REQUEST_BYTES) return tooLarge(String(declaredBytes));
+    if (declaredBytes > this.server.requestBytes) return tooLarge(String(declaredBytes));
     if (this.server.budget.makeRoom(headBytes + declaredBytes)) return undefined;
     return this.isHealthCheck ? undefined : overloaded();
   }
@@ -147,7 +148,7 @@ export class Exchange implements Laggard {
       };
       const take = (piece: Buffer) => {
         const sizeBytes = receivedBytes + piece.length;
-        if (sizeBytes > MAX_REQUEST_BYTES) return refuse(tooLarge(`at least ${sizeBytes}`));
+        if (sizeBytes > this.server.requestBytes) return refuse(tooLarge(`at least ${sizeBytes}`));
         const hasRoom = budget.makeRoom(piece.length);
         // Making room may have evicted this very request.
         if (!this.refuseBody) return;

@@ -65,6 +65,7 @@ export const nodeCodecs: Codecs = {
   crc32c: nativeCrc32c() ?? portableCrc32c,
   joinSpentChunks,
   sha256,
+  md5: (text) => createHash("md5").update(text).digest("hex"),
   gzip,
   gunzip,
   compressor: loadCompressor,

@@ -1,7 +1,7 @@
 import http from "node:http";
 import net from "node:net";
 import type { Duplex } from "node:stream";
-import { KIB, MIB } from "#core/protocol/limits.ts";
+import { KIB, MAX_REQUEST_BYTES, MIB } from "#core/protocol/limits.ts";
 import { decodeText, joinBytes } from "#core/runtime/bytes.ts";
 import { sleep } from "#core/runtime/clock.ts";
 import { Emitter, waitUntil } from "#core/runtime/events.ts";
@@ -24,6 +24,8 @@ const LINGER_MS = 100;
 const DEFAULT_LIMITS = {
   /** The request line and the headers together. Each connection can hold this much uncounted. */
   headBytes: 16 * KIB,
+  /** One request's body. */
+  requestBytes: MAX_REQUEST_BYTES,
   /** All the requests and responses under way. Beyond it, requests get 429. */
   bufferedBytes: 64 * MIB,
   /** For a client to send a request, and again for it to take the response. */
@@ -63,6 +65,7 @@ export async function serveHttp(
     handler: queued(handler, limits.queuedMs),
     localOnly: isLoopback(address),
     slowClientMs: limits.slowClientMs,
+    requestBytes: limits.requestBytes,
     budget: new MemoryPool(limits.bufferedBytes, limits.slowClientWhenFullMs),
     closing: false,
   };

@@ -9,6 +9,7 @@ import { Announcer } from "#cluster/routing/announcer.ts";
 import { Router } from "#cluster/routing/router.ts";
 import { RpcClient } from "#cluster/rpc/client.ts";
 import type { BrokerProcess } from "#core/protocol/state.ts";
+import type { Functions } from "#core/runtime/functions.ts";
 import { ClusterAdmin } from "#services/admin/cluster-admin.ts";
 import type { AdminContext } from "#services/admin/context.ts";
 import { isRevokedAtPeers } from "#services/admin/revocations.ts";
@@ -39,6 +40,9 @@ import { TransactionGate } from "#storage/partition/transaction-gate.ts";
 import { WriteQuotas } from "#storage/partition/write-quotas.ts";
 import { Replicas } from "#storage/replication/replicas.ts";
 import { Tier } from "#storage/tiering/tier.ts";
+import type { BrokerOptions } from "./run.ts";
+
+const SPARE_GRACE_MS = 30_000;
 
 export type Parts = ReturnType<typeof assemble>;
 
@@ -46,10 +50,10 @@ export function assemble(
   runtime: BrokerRuntime,
   metadata: Metadata,
   self: BrokerProcess,
-  spareGraceMs: number,
+  { spareGraceMs = SPARE_GRACE_MS, functions }: BrokerOptions,
 ) {
   const base = assembleBase(runtime, metadata, self, spareGraceMs);
-  return { ...base, ...assembleServices(base) };
+  return { ...base, ...assembleServices(base, functions) };
 }
 
 /** What keeps the broker in its cluster, and reads and writes its partitions. */
@@ -108,7 +112,7 @@ function assembleBase(
   };
 }
 
-function assembleServices(base: ReturnType<typeof assembleBase>) {
+function assembleServices(base: ReturnType<typeof assembleBase>, functions: Functions) {
   const { runtime, self, metadata, router, poller, announcer, liveness, space, tier } = base;
   const { replicas, leaders, writer, appender, transactions } = base;
   const [{ cache }, { broker }, { positions }] = [metadata, self, base.reader];
@@ -121,7 +125,7 @@ function assembleServices(base: ReturnType<typeof assembleBase>) {
   const truncator = new Truncator({ ...admin, runtime, tier, positions, counter });
   const produce = new Produce(runtime, router);
   const subscriptions = new Subscriptions({ admin, runtime, topics, positions });
-  const dispatching = { runtime, broker, router, positions, produce, writer, tier };
+  const dispatching = { runtime, broker, router, positions, produce, writer, tier, functions };
   const dispatchers = new Dispatchers(dispatching, leaders);
   const isClosing = () => cache.broker(broker)?.closing === true;
   const sources = { replicas, tier, liveness, cluster, groups, subscriptions };

@@ -3,6 +3,7 @@ import type { Metadata } from "#cluster/metadata/metadata.ts";
 import type { Handlers } from "#cluster/rpc/messages.ts";
 import { serveRpc } from "#cluster/rpc/server.ts";
 import type { BrokerProcess } from "#core/protocol/state.ts";
+import type { Functions } from "#core/runtime/functions.ts";
 import type { HttpHandler } from "#core/runtime/http.ts";
 import type { Connection } from "#core/runtime/network.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
@@ -20,6 +21,8 @@ export interface BrokerOptions {
   /** Whether a Kafka client may create a topic by asking for its metadata. */
   readonly autoCreatesTopics?: boolean | undefined;
   readonly requiresKeys: boolean;
+  /** What subscriptions push to. */
+  readonly functions: Functions;
   /** How long a broker may be down before a spare takes its replicas. */
   readonly spareGraceMs?: number | undefined;
   /** How often to log a report for CloudWatch. By default, never. */

@@ -13,16 +13,15 @@ import { awaitHandover, retryAtStart, register } from "./membership.ts";
 import { assemble, type Parts } from "./parts.ts";
 import { join, type BrokerRun, type RunContext } from "./run.ts";
 
-const SPARE_GRACE_MS = 30_000;
 const RESUME_TIMEOUT_MS = 10_000;
 
 export async function serve(context: RunContext): Promise<BrokerRun> {
   const { options, metadata, self, restart } = context;
   const runtime = brokerRuntime(context.runtime);
   const { cache, cluster, formatLevel } = metadata;
-  const { metricsIntervalMs, spareGraceMs = SPARE_GRACE_MS } = options;
+  const { metricsIntervalMs } = options;
   if (options.raisesFormatLevel) await retryAtStart(runtime, () => formatLevel.raise());
-  const parts = assemble(runtime, metadata, self, spareGraceMs);
+  const parts = assemble(runtime, metadata, self, options);
   const { poller, tierKeeper, catalogWriter } = parts;
   const handlers = rpcHandlersOf(parts);
   parts.rpc.serveLocally(self.broker, handlers);
@@ -57,7 +56,7 @@ export async function serve(context: RunContext): Promise<BrokerRun> {
     async handOver() {
       parts.liveness.enter("stopping");
       const partitions = awaitHandover(runtime.clock, metadata, parts.liveness, self.broker);
-      await Promise.all([partitions, parts.groups.handOver()]);
+      await Promise.all([partitions, parts.groups.handOver(), parts.dispatchers.drain()]);
     },
     close: () => closeAndAwaitOthers({ runtime, self, metadata, tierKeeper, catalogWriter }),
     async stop() {

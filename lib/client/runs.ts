@@ -1,3 +1,4 @@
+import { onAbort } from "#core/runtime/cancellation.ts";
 import type { Emitter } from "#core/runtime/events.ts";
 import type { Links } from "./links.ts";
 import { invalidOption } from "./option-check.ts";
@@ -22,16 +23,14 @@ export async function drive(
   signal: AbortSignal | undefined,
 ): Promise<void> {
   if (signal?.aborted) return;
-  signal?.addEventListener("abort", run.stop);
-  const stopListening = closing.on(run.stop);
+  const cancels = [onAbort(signal, run.stop), closing.on(run.stop)];
   const running = run.run();
   runs.add(running);
   try {
     await running;
   } finally {
     runs.delete(running);
-    signal?.removeEventListener("abort", run.stop);
-    stopListening();
+    for (const cancel of cancels) cancel();
   }
 }
 

@@ -18,6 +18,7 @@ export type { Position } from "#client/producer/receipt.ts";
 export { type OutgoingRecord, RawJson } from "#client/producer/record-encoder.ts";
 export type { StoredRecord } from "#client/consumer/stored-record.ts";
 export type { SeekOptions } from "#client/seek.ts";
+export { type PushedRecord, recordsOf } from "#client/subscription/pushed-records.ts";
 export type {
   NewSubscriptionOptions,
   RedriveOptions,
@@ -47,6 +48,7 @@ export type {
   SeekTarget,
 } from "#core/protocol/groups.ts";
 export type { CreatedKey, Grant, KeyDescription, NewKey } from "#core/protocol/keys.ts";
+export type { PushEvent, PushRecord, PushReply } from "#core/protocol/push-event.ts";
 export type { Gap } from "#core/protocol/reads.ts";
 export type { RecoveryOptions, RecoveryReport } from "#core/protocol/recovery.ts";
 export type {

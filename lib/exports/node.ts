@@ -1,3 +1,4 @@
+import { carryingTrace } from "#adapters/lambda-trace.ts";
 import { nodeClock } from "#adapters/node-clock.ts";
 import { nodeCodecs } from "#adapters/node-codecs.ts";
 import { createHttpTransport } from "#adapters/node-http-transport.ts";
@@ -9,7 +10,7 @@ export * from "./common.ts";
 
 export class Millrace extends Client {
   constructor(options: MillraceOptions) {
-    const transport = createHttpTransport();
+    const transport = carryingTrace(createHttpTransport());
     super(options, {
       clock: nodeClock,
       random: nodeRandom,

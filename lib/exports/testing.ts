@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { checkOptions, type OptionKinds } from "#client/option-check.ts";
 import { type LocalCluster, startLocalCluster } from "#tools/local/cluster.ts";
+import type { FunctionList } from "#tools/local/functions/options.ts";
 import { Millrace, type TopicSettings } from "./node.ts";
 
 export interface TestClusterOptions {
@@ -18,6 +19,10 @@ export interface TestClusterOptions {
   readonly kafkaPort?: number;
   /** Lets a Kafka client create a topic by using it. @default false */
   readonly autoCreateTopics?: boolean;
+  /** What subscriptions can push to, by name: a handler, or the file that exports one. */
+  readonly functions?: FunctionList;
+  /** Another stand-in for Lambda, in place of `functions`. */
+  readonly lambdaEndpoint?: string;
   /** It is kept afterwards. @default a temporary directory, which is removed */
   readonly dataDir?: string;
 }
@@ -29,6 +34,8 @@ const CLUSTER_OPTIONS: OptionKinds<TestClusterOptions> = {
   port: "number",
   kafkaPort: "number",
   autoCreateTopics: "boolean",
+  functions: "any",
+  lambdaEndpoint: "any",
   dataDir: "any",
 };
 
@@ -49,7 +56,7 @@ export interface TestCluster extends AsyncDisposable {
 export async function startCluster(options: TestClusterOptions = {}): Promise<TestCluster> {
   checkOptions("startCluster", options, CLUSTER_OPTIONS);
   const { topics = {}, brokers = 3, port = 0, auth = false } = options;
-  const { kafkaPort = 0, autoCreateTopics } = options;
+  const { kafkaPort = 0, autoCreateTopics, functions, lambdaEndpoint } = options;
   const dataDir = options.dataDir ?? (await mkdtemp(join(tmpdir(), "millrace-")));
   let cluster: LocalCluster | undefined;
   let client: Millrace | undefined;
@@ -63,8 +70,10 @@ export async function startCluster(options: TestClusterOptions = {}): Promise<Te
   };
   try {
     const keepsData = options.dataDir !== undefined;
-    const kafka = { kafkaPort, autoCreateTopics };
-    cluster = await startLocalCluster({ dataDir, brokers, port, auth, keepsData, ...kafka });
+    cluster = await startLocalCluster({
+      ...{ dataDir, brokers, port, auth, keepsData },
+      ...{ kafkaPort, autoCreateTopics, functions, lambdaEndpoint },
+    });
     const { url, kafkaBootstrap, adminKey } = cluster;
     client = new Millrace({ url, key: adminKey });
     for (const [name, settings] of Object.entries(topics)) {

@@ -13,6 +13,7 @@ import { largeFile } from "./large-file.ts";
 import { compare } from "./peers/compare.ts";
 import { addCompareOptions } from "./peers/options.ts";
 import { partitionScale } from "./partition-scale.ts";
+import { pushConcurrency, pushLatency } from "./push.ts";
 import type { Figure, Scenario } from "./scenario.ts";
 import { dueRecords, manyWorkers, stuckKey } from "./subscriptions.ts";
 import { tierOutage } from "./tier-outage.ts";
@@ -56,6 +57,8 @@ const SCENARIOS: Record<string, Scenario> = {
   "group-restart": groupRestart,
   "waiting-polls": waitingPolls,
   "many-commits": manyCommits,
+  "push-latency": pushLatency,
+  "push-concurrency": pushConcurrency,
   "many-workers": manyWorkers,
   "stuck-key": stuckKey(1_000_000),
   "stuck-key-10x": stuckKey(10_000_000),

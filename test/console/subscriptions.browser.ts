@@ -52,3 +52,14 @@ test("it shows blocked keys and their errors as text, pauses, and redrives one l
   const { records } = await site.cluster.ok("POST", `${PATH}/receive`, {});
   expect(records.map(({ key }) => key)).toEqual(["b", "c", "d"]);
 });
+
+test("it shows a pushed function, its concurrency and its last errors", async () => {
+  await site.stock("invoices", { partitions: 1 }, [{ value: 1 }]);
+  const push = { lambda: "billing", concurrency: 40 };
+  await site.cluster.ok("POST", "/v1/subscriptions", { name: "billing", topic: "invoices", push });
+
+  await using tab = await site.open("subscriptions/billing");
+  await tab.sees("Records are held up");
+  await tab.sees("0 open, 5 allowed now, at most 40");
+  expect((await tab.cells("Last errors"))[0][1]).toContain("Lambda has no function billing");
+});

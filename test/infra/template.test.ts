@@ -87,6 +87,7 @@ function synthesize() {
   worker.addEnvironment("TOPIC", orders.topicName);
   scratch.grantProduce(worker);
   orders.addSubscription("emails", { deadLetter: scratch }).grantConsume(worker);
+  orders.addSubscription("billing", { push: { lambda: worker, concurrency: 20 } });
   queue.allowFrom(
     new SecurityGroup(client, "Clients", { vpc: vpcIn(client), allowAllOutbound: false }),
   );
@@ -297,7 +298,9 @@ test("a grantee gets one key in its own stack, with all its grants", () => {
     { action: "produce", topics: ["scratch"] },
     { action: "consume", topics: ["orders"], groups: ["emails"] },
   ]);
-  expect(all("Client", "Policy")[0].PolicyDocument.Statement).toEqual([
+  expect(
+    all("Client", "Policy").find(({ id }) => id.includes("DefaultPolicy")).PolicyDocument.Statement,
+  ).toEqual([
     {
       Effect: "Allow",
       Action: "secretsmanager:GetSecretValue",
@@ -308,6 +311,21 @@ test("a grantee gets one key in its own stack, with all its grants", () => {
     { Name: "orders", Settings: '{"partitions":12,"retentionMs":null}', OnRemoval: "keep" },
     { Name: "scratch", OnRemoval: "delete" },
   ]);
+});
+
+test("a push is declared with its function, once the brokers may invoke that one alone", () => {
+  const [subscription] = all("Client", "MillraceSubscription");
+  const [policy] = all("Client", "Policy").filter(({ id }) => subscription.DependsOn.includes(id));
+  const arn = { "Fn::GetAtt": [all("Client", "Function")[0].id, "Arn"] };
+  expect(policy.PolicyDocument.Statement).toEqual([
+    {
+      Effect: "Allow",
+      Action: ["lambda:GetFunctionConfiguration", "lambda:InvokeFunction"],
+      Resource: arn,
+    },
+  ]);
+  expect(JSON.stringify(policy.Roles)).toContain("QueueBrokersRole");
+  expect(subscription.Settings["Fn::Join"][1]).toContainEqual(arn);
 });
 
 test("every alarm pages, and has a section in the runbook", () => {

@@ -11,6 +11,8 @@ export { isAlive, peakResidentBytes, runMillrace, waitFor } from "./processes.ts
 
 /** Each becomes the flag of its name. Without `dataDir`, a temporary one is used and removed. */
 export type ClusterOptions = Partial<Omit<LocalClusterOptions, "onNotice" | "signal">> & {
+  /** As they are typed. */
+  readonly flags?: readonly string[];
   /** Added to the environment. */
   readonly env?: NodeJS.ProcessEnv;
   /** Another build's `millrace`. */
@@ -68,7 +70,13 @@ export class Cluster {
   /** Also starts it again, on the same data, after `killAll`. */
   async start(): Promise<void> {
     const port = this.url ? new URL(this.url).port : (this.options.port ?? (await freePort()));
-    const { env, program, dataDir: data = this.dataDir, ...settings } = this.options;
+    const {
+      env,
+      program,
+      flags: typed = [],
+      dataDir: data = this.dataDir,
+      ...settings
+    } = this.options;
     // The last release has no such flag.
     const kafkaPort = program ? undefined : 0;
     const flags = Object.entries({ kafkaPort, ...settings, data, port })
@@ -77,7 +85,7 @@ export class Cluster {
         const flag = `--${name.replace(/[A-Z]/g, "-$&").toLowerCase()}`;
         return value === true ? flag : `${flag}=${value}`;
       });
-    const dev = (this.dev = runMillrace(["dev", ...flags], { env, program }));
+    const dev = (this.dev = runMillrace(["dev", ...flags, ...typed], { env, program }));
     await waitFor("the cluster to start", () => dev.over || dev.stdout !== "", 90_000);
     if (dev.over) throw new Error(`The cluster did not start: ${dev.stderr}${this.errorLines()}`);
     this.url = this.file.url!;

@@ -95,6 +95,10 @@ export class World {
     return this.simulation.bucket;
   }
 
+  get lambda() {
+    return this.simulation.lambda;
+  }
+
   get network() {
     return this.simulation.network;
   }

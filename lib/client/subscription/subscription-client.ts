@@ -27,6 +27,7 @@ const PATCH_FIELDS: OptionKinds<SubscriptionPatch> = {
   backoff: "any",
   deadLetter: "any",
   paused: "boolean",
+  push: "any",
 };
 
 export type NewSubscriptionOptions = Omit<SubscriptionOptions, "from"> & {

@@ -11,6 +11,7 @@ import { TopicLink } from "../ui/links.tsx";
 import { Empty, Failure, Loaded, Notice } from "../ui/notices.tsx";
 import { Facts, Heading, Section } from "../ui/page.tsx";
 import { type Column, Table } from "../ui/table.tsx";
+import { PushedFunction } from "./pushed-function.tsx";
 import { longestWaitOf, SubscriptionState } from "./subscriptions.tsx";
 
 interface Props {
@@ -48,6 +49,7 @@ export function SubscriptionPage({ name }: { name: string }) {
           <>
             <Troubles subscription={subscription} />
             <Backlog subscription={subscription} />
+            <PushedFunction subscription={subscription} />
             <BlockedKeys subscription={subscription} />
             <DeadLetters subscription={subscription} onRedriven={reload} />
             <Settings subscription={subscription} />

@@ -16,6 +16,7 @@ import {
 import {
   DEFAULT_RECEIVE_RECORDS,
   LEAST_LEASE_MS,
+  MAX_PUSH_CONCURRENCY,
   MAX_RECEIPTS,
   MAX_RECEIVE_RECORDS,
   MAX_SUBSCRIPTION_NAME_LENGTH,
@@ -35,6 +36,25 @@ const leaseMs = integer(LEAST_LEASE_MS, MOST_LEASE_MS);
 const BACKOFF = `{"firstMs", "mostMs"}, each an integer from 0 to ${MOST_RETRY_DELAY_MS}`;
 const backoffMs = z.int(BACKOFF).min(0).max(MOST_RETRY_DELAY_MS).optional();
 
+/** A name or an ARN, with or without a version or an alias. */
+const FUNCTION_PATTERN =
+  /^(arn:aws[a-z-]*:lambda:[a-z0-9-]+:\d{12}:function:)?[\w-]{1,64}(:(\$LATEST|[\w-]{1,128}))?$/;
+const PUSH = 'null, or {"lambda", "maxRecords", "concurrency"}';
+const pushCount = (name: string, most: number) =>
+  z.int(`${PUSH} with "${name}" an integer from 1 to ${most}`).min(1).max(most).optional();
+
+const pushSchema = nestedObject(
+  {
+    lambda: z
+      .string(`${PUSH} with "lambda" the name or ARN of a function`)
+      .regex(FUNCTION_PATTERN)
+      .optional(),
+    maxRecords: pushCount("maxRecords", MAX_RECEIVE_RECORDS),
+    concurrency: pushCount("concurrency", MAX_PUSH_CONCURRENCY),
+  },
+  PUSH,
+);
+
 export const subscriptionPatchSchema = z
   .strictObject({
     leaseMs: leaseMs.describe("How long a worker has a record. Running out counts as an attempt."),
@@ -44,6 +64,9 @@ export const subscriptionPatchSchema = z
     ),
     deadLetter: nameSchema.nullable().describe("A topic. `null` retries without end."),
     paused: flag,
+    push: pushSchema
+      .nullable()
+      .describe("The function that the brokers invoke. It takes a `cluster` key."),
   })
   .partial() satisfies z.ZodType<SubscriptionPatch>;
 

@@ -1,4 +1,5 @@
 import type { BackoffRange } from "../runtime/backoff.ts";
+import { failure } from "./errors.ts";
 import type { SeekRequest } from "./groups.ts";
 import type { Gap, TimeInput } from "./reads.ts";
 
@@ -14,6 +15,17 @@ export const MAX_ERROR_LENGTH = 256;
 /** It leaves room for the name of the dead-letter topic. */
 export const MAX_SUBSCRIPTION_NAME_LENGTH = 200;
 
+export const MAX_PUSH_CONCURRENCY = 1000;
+
+export interface PushSettings {
+  /** A function's name or ARN. */
+  readonly lambda: string;
+  /** In one event. */
+  readonly maxRecords: number;
+  /** The most invocations that are open at once. */
+  readonly concurrency: number;
+}
+
 export interface SubscriptionSettings {
   /** Under `key`, one record of a key is out at a time, in the log's order. */
   readonly ordering: "key" | "none";
@@ -23,10 +35,16 @@ export interface SubscriptionSettings {
   /** With `null`, a record is retried without end. */
   readonly deadLetter: string | null;
   readonly paused: boolean;
+  /** With it, the brokers invoke a function with the records. */
+  readonly push?: PushSettings | undefined;
 }
 
-export type SubscriptionPatch = Partial<Omit<SubscriptionSettings, "ordering" | "backoff">> & {
+export type SubscriptionPatch = Partial<
+  Omit<SubscriptionSettings, "ordering" | "backoff" | "push">
+> & {
   readonly backoff?: Partial<BackoffRange>;
+  /** `null` ends the pushing. */
+  readonly push?: Partial<PushSettings> | null;
 };
 
 export interface SubscriptionOptions extends SubscriptionPatch {
@@ -70,6 +88,14 @@ export interface BlockedKey {
   readonly error?: string | undefined;
 }
 
+export interface InvocationStatus {
+  readonly open: number;
+  /** How many may be open now. It rises with the backlog, and falls on throttles. */
+  readonly limit: number;
+  /** The last few, newest first. Empty for a caller that may not read the topic. */
+  readonly errors: readonly { readonly at: number; readonly message: string }[];
+}
+
 export interface SubscriptionStatus {
   /** The broker that hands out its records. */
   readonly dispatcher: string;
@@ -88,6 +114,8 @@ export interface SubscriptionStatus {
   readonly blockedKeys: readonly BlockedKey[];
   /** Why records are held up, other than by workers or a pause. */
   readonly problem?: { readonly code: string; readonly message: string } | undefined;
+  /** Present if it pushes. */
+  readonly invocations?: InvocationStatus | undefined;
   /** The last gap that a worker chose to skip, and when. A seek clears it. */
   readonly skipped?: (Gap & { readonly at: number }) | undefined;
 }
@@ -173,7 +201,15 @@ export function withPatch(
   settings: SubscriptionSettings,
   patch: Omit<SubscriptionOptions, "from">,
 ): SubscriptionSettings {
-  return { ...settings, ...patch, backoff: { ...settings.backoff, ...patch.backoff } };
+  const backoff = { ...settings.backoff, ...patch.backoff };
+  return { ...settings, ...patch, backoff, push: patchedPush(settings.push, patch.push) };
+}
+
+function patchedPush(push: PushSettings | undefined, patch: SubscriptionPatch["push"]) {
+  if (!patch) return patch === null ? undefined : push;
+  const { lambda = push?.lambda } = patch;
+  if (lambda) return { maxRecords: 10, concurrency: 100, ...push, ...patch, lambda };
+  throw failure("invalid_request", '"push" needs "lambda", the name or ARN of a function.');
 }
 
 /** No topic of a user's can have such a name. */

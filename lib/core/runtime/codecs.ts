@@ -16,6 +16,8 @@ export interface Codecs {
   /** Joins chunks that were read from the network, and may free them: they are not used again. */
   readonly joinSpentChunks: (chunks: readonly Uint8Array[]) => Uint8Array;
   sha256(bytes: Uint8Array): Uint8Array;
+  /** In hexadecimal. Only because SQS's event has one. */
+  md5(text: string): string;
   gzip(bytes: Uint8Array): Promise<Uint8Array>;
   /**
    * Fails with `invalid_gzip`, or with `too_large` as soon as the output would pass the limit,

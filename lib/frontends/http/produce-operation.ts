@@ -2,6 +2,7 @@ import { BATCHES_MEDIA_TYPE } from "#core/protocol/envelope.ts";
 import { MAX_DECOMPRESSED_BYTES } from "#core/protocol/limits.ts";
 import { errorResponse, jsonResponse } from "#core/protocol/responses.ts";
 import type { Sender } from "#core/protocol/sender.ts";
+import { traceHeaderIn } from "#core/records/trace.ts";
 import type { Codecs } from "#core/runtime/codecs.ts";
 import type { Produce } from "#services/produce/produce.ts";
 import { namesMediaType, unpackedBody } from "./body.ts";
@@ -22,7 +23,8 @@ export function produceOperation(
     const key = idempotencyKeyOf(headers);
     const isBinary = namesMediaType(headers["content-type"], BATCHES_MEDIA_TYPE);
     const idempotency = key ? { scope: caller.keyName, key } : undefined;
-    const options = { signal, idempotency, sender: senderOf(request, isBinary) };
+    const sender = senderOf(request, isBinary);
+    const options = { signal, idempotency, sender, traceHeader: traceHeaderIn(headers) };
     const body = await unpackedBody(codecs, request, MAX_DECOMPRESSED_BYTES);
     const { results, error } = isBinary
       ? await produce.batches(topic, body, options)

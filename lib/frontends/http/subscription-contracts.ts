@@ -21,6 +21,7 @@ const subscription = z.object({
   backoff: z.object({ firstMs: count, mostMs: count }),
   deadLetter: nameSchema.nullable(),
   paused: z.boolean(),
+  push: z.object({ lambda: z.string(), maxRecords: count, concurrency: count }).optional(),
   managedBy: z.string().optional().describe("The CloudFormation stack that declares it."),
 }) satisfies z.ZodType<Wire.Subscription>;
 
@@ -51,6 +52,14 @@ const subscriptionDescription = subscription.extend({
   blockedKeyCount: count,
   blockedKeys: z.array(blockedKey).describe("Those with the most records behind them."),
   problem: z.object({ code: z.string(), message: z.string() }).optional(),
+  invocations: z
+    .object({
+      open: count,
+      limit: count.describe("How many may be open now."),
+      errors: z.array(z.object({ at: count, message: z.string() })).describe("Newest first."),
+    })
+    .optional()
+    .describe("Present if it pushes."),
   skipped: gapSchema.extend({ at: count }).optional().describe("The last gap that was skipped."),
 }) satisfies z.ZodType<Wire.SubscriptionDescription>;
 

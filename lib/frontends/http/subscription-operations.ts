@@ -2,7 +2,12 @@ import { BATCHES_MEDIA_TYPE } from "#core/protocol/envelope.ts";
 import { eachReceived, encodeReceiveEnvelope } from "#core/protocol/received.ts";
 import { headersFor, jsonResponse } from "#core/protocol/responses.ts";
 import * as schemas from "#core/protocol/subscription-schemas.ts";
-import type { Received, Subscription, SubscriptionList } from "#core/protocol/subscriptions.ts";
+import type {
+  Received,
+  Subscription,
+  SubscriptionList,
+  SubscriptionPatch,
+} from "#core/protocol/subscriptions.ts";
 import { RecordsJsonWriter } from "#core/records/json-writer.ts";
 import { encodeTransient } from "#core/runtime/bytes.ts";
 import type { Codecs } from "#core/runtime/codecs.ts";
@@ -24,6 +29,7 @@ export function subscriptionOperations(codecs: Codecs, subscriptions: Subscripti
       request.note({ subscription: name, settings });
       caller.require("admin", "group", name);
       caller.require("consume", "topic", input.topic);
+      authorizePush(request, input);
       const { subscription, created } = await subscriptions.create(caller, input);
       return jsonResponse(created ? 201 : 200, subscription);
     },
@@ -41,13 +47,15 @@ export function subscriptionOperations(codecs: Codecs, subscriptions: Subscripti
       // A key is part of a record, and an error may quote one.
       const hidden = { key: undefined, keyBase64: undefined, error: undefined };
       const blockedKeys = found.blockedKeys.map((blocked) => ({ ...blocked, ...hidden }));
-      return jsonResponse(200, { ...found, blockedKeys });
+      const invocations = found.invocations && { ...found.invocations, errors: [] };
+      return jsonResponse(200, { ...found, blockedKeys, invocations });
     },
 
     async updateSubscription(request) {
       const name = nameIn(request);
       const patch = await bodyInput(codecs, request, schemas.subscriptionPatchSchema);
       request.note({ patch });
+      authorizePush(request, patch);
       return jsonResponse(200, await subscriptions.update(request.caller, name, patch));
     },
 
@@ -96,6 +104,11 @@ export function workOperations(
       return jsonResponse(200, await subscriptions.settle(request.caller, name, settlement));
     },
   };
+}
+
+/** A push spends the brokers' role. */
+function authorizePush({ caller }: ApiRequest, { push }: SubscriptionPatch): void {
+  if (push) caller.requireCluster();
 }
 
 function nameIn(request: ApiRequest): string {

@@ -2,6 +2,7 @@ import type { Router } from "#cluster/routing/router.ts";
 import { failure } from "#core/protocol/errors.ts";
 import { MAX_DECOMPRESSED_BYTES } from "#core/protocol/limits.ts";
 import { jsonResponse } from "#core/protocol/responses.ts";
+import { traceHeaderIn } from "#core/records/trace.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
 import { type Authorize, planTransaction } from "#services/produce/transaction-plan.ts";
 import type { TransactionCoordinator } from "#services/transactions/transactions.ts";
@@ -23,7 +24,8 @@ export function transactOperation(
     };
     const key = idempotencyKeyOf(headers);
     const body = await unpackedBody(runtime.codecs, request, MAX_DECOMPRESSED_BYTES);
-    const plan = await planTransaction(runtime, router, body, authorize);
+    const traceHeader = traceHeaderIn(headers);
+    const plan = await planTransaction(runtime, router, body, { authorize, traceHeader });
     // Whoever sends the header expects a repeat to be safe, which is what an id is for.
     const { id = key } = plan;
     if (key !== undefined && key !== id) {

@@ -2,13 +2,19 @@
 import { failure } from "#core/protocol/errors.ts";
 import { MIB } from "#core/protocol/limits.ts";
 import type { SubscriptionState, TopicState } from "#core/protocol/state.ts";
-import { type Subscription, subscriptionNameOf } from "#core/protocol/subscriptions.ts";
+import {
+  type PushSettings,
+  type Subscription,
+  subscriptionNameOf,
+} from "#core/protocol/subscriptions.ts";
 import { withDefaults } from "#core/protocol/topic-defaults.ts";
 import type { TopicSettings } from "#core/protocol/topics.ts";
 import { whyUnfit } from "#core/records/dead-letter.ts";
 import { invariant, type MillraceError } from "#core/runtime/errors.ts";
 import { quote } from "#core/runtime/quote.ts";
 import { differences } from "./topic-rules.ts";
+
+const PUSH_FIELDS: (keyof PushSettings)[] = ["lambda", "maxRecords", "concurrency"];
 
 /** Its state is small, and is soon outdated by a snapshot. */
 export function stateTopicSettings({ settings }: TopicState, usualReplicas: number): TopicSettings {
@@ -58,6 +64,7 @@ export function subscriptionDifferences(
     topic,
     ...settings,
     backoff: [settings.backoff.firstMs, settings.backoff.mostMs].join(" to "),
+    push: settings.push ? JSON.stringify(settings.push, PUSH_FIELDS) : "off",
     paused: undefined,
   });
   return differences(fieldsOf(present), fieldsOf(wanted));

@@ -12,6 +12,7 @@ import {
 } from "#core/records/batch-header.ts";
 import type { Census } from "#core/records/census.ts";
 import { compressBatch } from "#core/records/compression.ts";
+import { withTraceHeader } from "#core/records/trace.ts";
 import type { Codecs } from "#core/runtime/codecs.ts";
 import { expectFailure, hasCode, MillraceError } from "#core/runtime/errors.ts";
 import type { Appended, Certainty, BatchResult } from "./outcomes.ts";
@@ -33,6 +34,7 @@ export interface Shipment {
   readonly pool: ProducerPool | undefined;
   readonly requestId?: RequestId | undefined;
   readonly sender?: Sender | undefined;
+  readonly traceHeader?: string | undefined;
 }
 
 const SEQUENCE_FAILURES = ["unknown_producer", "stale_sequence", "sequence_ahead"];
@@ -66,8 +68,9 @@ class Delivery {
   /** Rejects only for a bug. */
   async run(): Promise<BatchResult> {
     const { partition } = this;
-    const { pool, limits } = this.shipment;
+    const { pool, limits, traceHeader, codecs } = this.shipment;
     try {
+      if (traceHeader) this.batch = await withTraceHeader(this.batch, traceHeader, codecs);
       this.lease = await pool?.lease({ topicId: this.topic.id, partition }, limits);
       const appended = await this.appendPatiently();
       this.lease?.keep(readBatchHeader(this.batch).recordCount);

@@ -41,7 +41,10 @@ const REQUEST_LIMITS = {
 };
 
 /** What a request takes along, whatever its topic turns out to be. */
-type Journey = Pick<Shipment, "router" | "codecs" | "limits" | "requestId" | "sender">;
+type Journey = Pick<
+  Shipment,
+  "router" | "codecs" | "limits" | "requestId" | "sender" | "traceHeader"
+>;
 
 interface Delivered {
   readonly outcomes: readonly BatchResult[];
@@ -60,6 +63,7 @@ export interface ProduceOptions {
   readonly signal?: CancelSignal | undefined;
   readonly idempotency?: Idempotency | undefined;
   readonly sender?: Sender | undefined;
+  readonly traceHeader?: string | undefined;
 }
 
 type Identified = ProduceOptions & { readonly requestId: RequestId | undefined };
@@ -148,12 +152,12 @@ export class Produce {
 
   private async produce(
     name: string,
-    { signal, requestId, sender }: Identified,
+    { signal, requestId, sender, traceHeader }: Identified,
     planner: Planner,
   ): Promise<Produced> {
     const { router, runtime } = this;
     const limits = { deadline: new Deadline(runtime.clock, FAILOVER_WAIT_MS), signal };
-    const journey = { router, codecs: runtime.codecs, limits, requestId, sender };
+    const journey = { router, codecs: runtime.codecs, limits, requestId, sender, traceHeader };
 
     let plan = planner(await router.topic(name));
     // The topic may be an outdated copy, so it refuses nothing until it has been read anew.

@@ -33,7 +33,7 @@ export async function planTransaction(
   { clock, random, codecs }: Pick<Runtime, "clock" | "random" | "codecs">,
   router: ProduceRouter,
   body: Uint8Array,
-  authorize?: Authorize,
+  { authorize, traceHeader }: { authorize?: Authorize; traceHeader?: string | undefined } = {},
 ): Promise<TransactionPlan> {
   // Only the scan finds the topics, so it guesses at their sizes, and is repeated if it was wrong.
   const sizes = new Map<string, number>();
@@ -71,7 +71,7 @@ export async function planTransaction(
       const named = Array.from(batches, ([partition, plain]) => {
         return [partition, asTransactional(plain, attempt.key, producer, codecs.crc32c)] as const;
       });
-      const outcomes = await deliverAll(shipment, named);
+      const outcomes = await deliverAll({ traceHeader, ...shipment }, named);
       return { topic, outcomes, results: resultsByRecord(outcomes, partitions).results };
     };
     const delivered = await Promise.all(writes.map(deliverTopic));
@@ -90,7 +90,7 @@ export async function planTransaction(
   const redo = async () => {
     const changes = await Promise.all(topics.map((topic) => hasOtherPartitions(router, topic)));
     if (!changes.includes(true)) return undefined;
-    return planTransaction({ clock, random, codecs }, router, body);
+    return planTransaction({ clock, random, codecs }, router, body, { traceHeader });
   };
   return { id, consumed, topics, partitions, deliver, redo };
 }

@@ -2,7 +2,7 @@
 import { type Command, Option } from "commander";
 import { MAX_PARTITIONS } from "#core/protocol/limits.ts";
 import { COMPRESSIONS } from "#core/protocol/topics.ts";
-import { boolean, durationMs, integer, integerOrNone, names, start } from "./flags.ts";
+import { boolean, durationMs, integer, integerOrNone, namedFile, names, start } from "./flags.ts";
 import { lazy } from "./lazy.ts";
 import { withSeekTargets, yes } from "./shared-flags.ts";
 
@@ -34,6 +34,9 @@ export function addDev(program: Command): void {
       60_000,
     )
     .option("--auth", "require API keys")
+    .option("--function <name=file>", "a Lambda handler to push to; may be repeated", namedFile)
+    .option("--function-timeout <duration>", "for each of them (default: 3s)", durationMs)
+    .option("--lambda-endpoint <url>", "push to this stand-in for Lambda instead")
     .option("--disk-limit-bytes <bytes>", "the most that each broker may keep on disk", integer(1))
     .option("--s3-bucket <name>", "use this S3 bucket instead of a directory")
     .option("--s3-endpoint <url>", "where S3 is, such as a MinIO")

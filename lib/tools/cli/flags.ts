@@ -27,6 +27,14 @@ export function names(text: string, earlier: readonly string[] = []): string[] {
   return [...earlier, ...text.split(",").map((name) => name.trim())];
 }
 
+/** The flag may be given several times. */
+export function namedFile(text: string, earlier: Record<string, string> = {}) {
+  const [, name, file] = /^([^=]+)=(.+)$/.exec(text) ?? [];
+  if (!name || !file) throw new InvalidArgumentError("Give both, as in billing=./billing.mjs.");
+  if (Object.hasOwn(earlier, name)) throw new InvalidArgumentError("Give each name once.");
+  return { ...earlier, [name]: file };
+}
+
 /** The server checks a word, an ISO 8601 time and a number's unit. */
 export function start(text: string): number | string {
   return /^\d+(\.\d+)?$/.test(text) ? Number(text) : text;

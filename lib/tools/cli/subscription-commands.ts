@@ -65,5 +65,13 @@ function withSettings(command: Command): Command {
     .option("--first-backoff <duration>", "the wait before the first retry", durationMs)
     .option("--most-backoff <duration>", "the longest that the wait doubles to", durationMs)
     .option("--dead-letter <topic>", "where dead letters go")
-    .option("--no-dead-letter", "retry without end");
+    .option("--no-dead-letter", "retry without end")
+    .option("--push <function>", "the name or ARN of a Lambda for the brokers to invoke")
+    .option("--no-push", "leave the records to workers")
+    .option("--push-max-records <count>", "in one event (default: 10)", integer(1))
+    .option(
+      "--push-concurrency <count>",
+      "the most invocations at once (default: 100)",
+      integer(1),
+    );
 }

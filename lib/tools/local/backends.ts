@@ -81,7 +81,7 @@ function nameOf(what: string, name: string | undefined, endpoint: string | undef
   );
 }
 
-function checkedUrl(service: string, url: string | undefined): string | undefined {
+export function checkedUrl(service: string, url: string | undefined): string | undefined {
   if (url === undefined || (/^https?:\/\//.test(url) && URL.canParse(url))) return url;
   throw new MillraceError(
     "invalid_option",

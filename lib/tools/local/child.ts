@@ -150,7 +150,7 @@ async function endOf(child: ChildProcess): Promise<string> {
 }
 
 /** The programs are bundles in dist/, where this module also is unless it runs from source. */
-function programPath(program: string): string {
+export function programPath(program: string): string {
   const dist = import.meta.url.endsWith(".ts") ? "../../../dist" : ".";
   return fileURLToPath(new URL(`${dist}/${program}.js`, import.meta.url));
 }

@@ -1,7 +1,8 @@
 import { resolve } from "node:path";
 import { MIB } from "#core/protocol/limits.ts";
 import { MillraceError } from "#core/runtime/errors.ts";
-import { type BackendOptions, type Backends, chooseBackends } from "./backends.ts";
+import { type BackendOptions, type Backends, checkedUrl, chooseBackends } from "./backends.ts";
+import { type FunctionList, type FunctionPlan, functionPlansOf } from "./functions/options.ts";
 
 const MAX_BROKERS = 30;
 /** Less would not hold one request. */
@@ -29,6 +30,12 @@ export interface LocalClusterOptions extends BackendOptions {
   readonly auth?: boolean;
   /** Without it, a stop does not first upload what the brokers hold. @default true */
   readonly keepsData?: boolean;
+  /** What subscriptions can push to, by name. */
+  readonly functions?: FunctionList | undefined;
+  /** Another stand-in for Lambda, in place of `functions`. */
+  readonly lambdaEndpoint?: string | undefined;
+  /** Told each line that a function prints. */
+  readonly onFunctionLog?: (name: string, line: string) => void;
   /** Told, in a sentence, when a process dies or comes back. */
   readonly onNotice?: (message: string) => void;
   /** Gives up on a start that is under way. */
@@ -48,6 +55,9 @@ export interface Plan {
   readonly auth: boolean;
   readonly keepsData: boolean;
   readonly backends: Backends;
+  readonly functions: readonly FunctionPlan[];
+  readonly lambdaEndpoint: string | undefined;
+  readonly onFunctionLog: (name: string, line: string) => void;
   readonly onNotice: (message: string) => void;
 }
 
@@ -60,6 +70,13 @@ export function planOf(options: LocalClusterOptions, environment: NodeJS.Process
   const { kafkaPort, autoCreateTopics = false } = options;
   if (kafkaPort === port && port !== 0) {
     const message = `The gateway and Kafka's listener cannot both have port ${port}. Change one.`;
+    throw new MillraceError("invalid_option", message);
+  }
+  const functions = functionPlansOf(options.functions ?? {});
+  const lambdaEndpoint = checkedUrl("Lambda", options.lambdaEndpoint);
+  if (lambdaEndpoint && functions.length > 0) {
+    const message =
+      "A Lambda endpoint takes the place of local functions. Give only one of the two.";
     throw new MillraceError("invalid_option", message);
   }
   const dataDir = resolve(options.dataDir);
@@ -78,6 +95,9 @@ export function planOf(options: LocalClusterOptions, environment: NodeJS.Process
     auth: options.auth ?? false,
     keepsData: options.keepsData ?? true,
     backends: chooseBackends(options, dataDir, environment),
+    functions,
+    lambdaEndpoint,
+    onFunctionLog: options.onFunctionLog ?? (() => undefined),
     onNotice,
   };
 }

@@ -8,6 +8,7 @@ import { MillraceError, messageOf } from "#core/runtime/errors.ts";
 import { checkSameBackends } from "./backends.ts";
 import { Child, type ChildOptions } from "./child.ts";
 import { type ClusterFile, readClusterFile, writeClusterFile } from "./cluster-file.ts";
+import { FunctionHost } from "./functions/function-host.ts";
 import { isHealthy } from "./health.ts";
 import { LAMBDA_MEMORY_MIB } from "./lambda-context.ts";
 import { LogFile } from "./log-file.ts";
@@ -39,6 +40,7 @@ export class Supervisor {
   private readonly slots: readonly Slot[];
   private readonly provision: Child<Provisioned>;
   private readonly maintenance: Child<object>;
+  private readonly functions: FunctionHost;
   private phase: "starting" | "open" | "stopping" | "stopped" = "starting";
 
   constructor(private readonly plan: Plan) {
@@ -61,6 +63,11 @@ export class Supervisor {
     }));
     this.maintenance = this.child("maintenance", "maintenance", () => ({
       MILLRACE_MAINTENANCE_INTERVAL_MS: String(plan.maintenanceIntervalMs),
+    }));
+    this.functions = new FunctionHost(plan, () => ({
+      ...process.env,
+      MILLRACE_URL: this.gateway.details?.url,
+      MILLRACE_KEY: this.adminKey,
     }));
     this.slots = range(plan.brokers).map((index) => this.slot(index, previous));
   }
@@ -86,8 +93,9 @@ export class Supervisor {
       await this.provision.start();
       await this.provision.stop();
     }
-    const [{ url }] = await Promise.all([
-      this.gateway.start(),
+    await this.functions.start();
+    const [url] = await Promise.all([
+      this.gateway.start().then(({ url }) => url),
       this.maintenance.start(),
       ...this.slots.map(({ child }) => child.start()),
     ]);
@@ -95,6 +103,7 @@ export class Supervisor {
     this.publish();
     const transport = createHttpTransport();
     while (this.phase === "open" && !(await isHealthy(transport, url))) await sleep(nodeClock, 10);
+    await this.functions.warmUp();
     return url;
   }
 
@@ -105,7 +114,7 @@ export class Supervisor {
     await Promise.all([this.gateway.stop(), this.maintenance.stop(), this.provision.stop()]);
     if (isOrderly) await this.closeBrokers();
     await Promise.all(this.slots.map(({ child }) => child.stop()));
-    await this.table.stop();
+    await Promise.all([this.table.stop(), this.functions.stop()]);
     this.phase = "stopped";
     this.publish();
   }
@@ -132,6 +141,8 @@ export class Supervisor {
       MILLRACE_RPC_ADDRESS: last?.rpcAddress ?? ANY_PORT,
       MILLRACE_KAFKA_ADDRESS: chosen ?? last?.kafkaAddress ?? ANY_PORT,
       MILLRACE_AUTO_CREATE_TOPICS: this.plan.autoCreateTopics ? "yes" : undefined,
+      MILLRACE_LAMBDA_ENDPOINT: this.plan.lambdaEndpoint ?? this.functions.url,
+      MILLRACE_LAMBDA_INVOKE_ONLY: this.plan.lambdaEndpoint && "yes",
       MILLRACE_DISK_LIMIT_BYTES: this.plan.diskLimitBytes?.toString(),
       UV_THREADPOOL_SIZE: String(BROKER_THREADS),
     }));

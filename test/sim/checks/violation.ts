@@ -26,6 +26,8 @@ export type Rule =
   | "a blocked key holds up no other"
   | "a redrive gives back its own letters, once"
   | "a seek holds"
+  | "a record dies only alone"
+  | "concurrency is bounded"
   | "a transaction is all or nothing"
   | "nothing aborted is read"
   | "only a harmed replica is damaged"

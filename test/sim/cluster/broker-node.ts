@@ -66,7 +66,8 @@ export class BrokerNode {
     return this.duringLifeOf(process, async () => {
       const { url, kafkaAddress } = this;
       const options = { ...this.options, url, kafkaAddress, rpcAddress: `${this.name}:0` };
-      const broker = await startBroker(process.runtime, options);
+      const functions = this.simulation.lambda.seenBy(process);
+      const broker = await startBroker(process.runtime, { ...options, functions });
       await process.runtime.network.listen(kafkaAddress, broker.acceptKafka);
       this.running = { process, broker, server: serveHttp(process, this.url, broker.handle) };
       this.id = broker.id;

@@ -37,6 +37,7 @@ export const simulatedCodecs: Codecs = {
   crc32c: (bytes, previous) => crc32c(bytes, previous),
   joinSpentChunks: joinBytes,
   sha256: (bytes) => new Uint8Array(createHash("sha256").update(bytes).digest()),
+  md5: (text) => createHash("md5").update(text).digest("hex"),
   gzip: async (bytes) => new Uint8Array(gzipSync(bytes)),
   compressor: async (name) => compressorOf(name),
   async gunzip(bytes, limitBytes) {

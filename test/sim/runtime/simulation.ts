@@ -3,6 +3,7 @@ import { Emitter } from "#core/runtime/events.ts";
 import { deferred } from "#core/runtime/tasks.ts";
 import { SimulatedBucket } from "./bucket.ts";
 import { Host } from "./host.ts";
+import { SimulatedLambda } from "./lambda.ts";
 import { SimulatedNetwork } from "./network.ts";
 import type { SimulatedProcess } from "./process.ts";
 import { SeededRandom } from "./random.ts";
@@ -34,6 +35,7 @@ export class Simulation {
   readonly network: SimulatedNetwork;
   readonly table: SimulatedTable;
   readonly bucket: SimulatedBucket;
+  readonly lambda = new SimulatedLambda(this.scheduler);
   readonly logged = new Emitter<LogLine>();
   /** The process that was given the latest event, and so owns the code now running. */
   running: SimulatedProcess | undefined;

@@ -8,6 +8,7 @@ import { JOINING } from "./joining.ts";
 import { JOURNAL } from "./journal.ts";
 import { KAFKA_GROUPS } from "./kafka-groups.ts";
 import { KAFKA_TRANSACTIONS } from "./kafka-transactions.ts";
+import { PUSH } from "./push.ts";
 import { RECOVERY } from "./recovery.ts";
 import { RETRIES } from "./retries.ts";
 import { SICK_MACHINES } from "./sick-machines.ts";
@@ -29,6 +30,7 @@ export const SCENARIOS: Record<string, Scenario> = {
   ...GROUPS,
   ...SUBSCRIPTIONS,
   ...SUBSCRIPTION_CONTROLS,
+  ...PUSH,
   ...GROWTH,
   ...RETRIES,
   ...SICK_MACHINES,

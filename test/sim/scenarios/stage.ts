@@ -2,7 +2,7 @@ import { partitionsKey } from "#cluster/metadata/table-keys.ts";
 import type { PartitionItem } from "#core/protocol/state.ts";
 import type { TopicSettings } from "#core/protocol/topics.ts";
 import { deferred } from "#core/runtime/tasks.ts";
-import type { Write } from "../checks/write.ts";
+import type { Terms, Write } from "../checks/write.ts";
 import type { BrokerNode } from "../cluster/broker-node.ts";
 import type { TableWrite } from "../runtime/table.ts";
 import type { Trial } from "../trial.ts";
@@ -18,6 +18,15 @@ export const TOO_LARGE_FOR_THE_JOURNAL = "v".repeat(40_000);
  * itself, beyond reaching each state that it waits for: the checker judges it, as it does any run.
  */
 export type Scenario = ((trial: Trial) => Promise<void>) & { readonly options?: WorldOptions };
+
+/** One request, with a record for each key. */
+export function write(trial: Trial, keys: readonly string[], terms: Terms = {}): Promise<void> {
+  const stream = `request ${trial.checker.writes.length}`;
+  return post(
+    trial,
+    keys.map((key) => trial.checker.send(TOPIC, stream, { key, value: "v", ...terms })),
+  );
+}
 
 /** One partition on three brokers, named by the roles that they have at the start. */
 export class Stage {

@@ -2,8 +2,7 @@ import { stateTopicOf } from "#core/protocol/subscriptions.ts";
 import { range } from "#core/runtime/collections.ts";
 import { demand, type Rule } from "../checks/violation.ts";
 import type { Trial } from "../trial.ts";
-import { post } from "../workloads/writers.ts";
-import { type Scenario, TOPIC } from "./stage.ts";
+import { type Scenario, TOPIC, write } from "./stage.ts";
 
 const NAME = "jobs";
 
@@ -76,14 +75,6 @@ class Queue {
   private async call(action: string, request: object) {
     return (await this.trial.insist(["POST", `${this.path}/${action}`, request])).body;
   }
-}
-
-function write(trial: Trial, keys: readonly string[]): Promise<void> {
-  const stream = `request ${trial.checker.writes.length}`;
-  return post(
-    trial,
-    keys.map((key) => trial.checker.send(TOPIC, stream, { key, value: "v" })),
-  );
 }
 
 export const SUBSCRIPTION_CONTROLS = {

@@ -1,11 +1,9 @@
 import { stateTopicOf, type SubscriptionOptions } from "#core/protocol/subscriptions.ts";
 import { range } from "#core/runtime/collections.ts";
-import type { Terms } from "../checks/write.ts";
 import type { Trial } from "../trial.ts";
 import { JsonWorker } from "../workloads/json-worker.ts";
 import { truncate } from "../workloads/truncation.ts";
-import { post } from "../workloads/writers.ts";
-import { type Scenario, TOPIC } from "./stage.ts";
+import { type Scenario, TOPIC, write } from "./stage.ts";
 
 const NAME = "jobs";
 const STATE = stateTopicOf(NAME);
@@ -13,14 +11,6 @@ const STATE = stateTopicOf(NAME);
 async function subscribe(trial: Trial, options: SubscriptionOptions = {}): Promise<JsonWorker> {
   await trial.createTopic(TOPIC, { partitions: 1 });
   return (await JsonWorker.subscribe(trial, NAME, TOPIC, options))!;
-}
-
-function write(trial: Trial, keys: readonly string[], terms: Terms = {}): Promise<void> {
-  const stream = `request ${trial.checker.writes.length}`;
-  return post(
-    trial,
-    keys.map((key) => trial.checker.send(TOPIC, stream, { key, value: "v", ...terms })),
-  );
 }
 
 const receiptsOf = (records) => records.map(({ receipt }) => receipt);

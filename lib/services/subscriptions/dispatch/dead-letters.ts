@@ -158,8 +158,13 @@ export class DeadLetters {
   }
 }
 
+export interface RecordPlace {
+  readonly partition: number;
+  readonly offset: number;
+}
+
 /** Where the record lies in the subscription's topic, also if it has come back as a letter. */
-export function placeOfOrigin({ source, offset }: Pending, { headers }: RecordFields) {
+export function placeOfOrigin({ source, offset }: Pending, { headers }: RecordFields): RecordPlace {
   if (!source.redrive) return { partition: source.partition, offset };
   const numberIn = (field: string) => Math.abs(parseInt(originField(headers, field) ?? "")) || 0;
   return { partition: numberIn("partition"), offset: numberIn("offset") };

@@ -11,16 +11,16 @@ import {
 import { BackgroundTask } from "#core/runtime/background-task.ts";
 import { Canceller, type CancelSignal, onAbort } from "#core/runtime/cancellation.ts";
 import { type Cancel, every } from "#core/runtime/clock.ts";
-import type { MillraceError } from "#core/runtime/errors.ts";
 import type { Leader } from "#storage/replication/leader.ts";
 import { definitionIn } from "../../admin/subscription-rules.ts";
 import { expire, type LeaseTerms, recall, settle } from "../state/leases.ts";
 import type { Source } from "../state/model.ts";
 import { hasChanges, startOf } from "../state/rows.ts";
 import { WorkQueue } from "../state/work-queue.ts";
-import type { DispatchContext, DispatchParts } from "./context.ts";
+import { type DispatchContext, type DispatchParts, moved } from "./context.ts";
 import { DeadLetters } from "./dead-letters.ts";
 import { Obstacles } from "./obstacles.ts";
+import { Pusher } from "./push/pusher.ts";
 import { Receivers } from "./receivers.ts";
 import { dropSpentRedrives, redrive } from "./redrive.ts";
 import { Rereader } from "./rereader.ts";
@@ -42,6 +42,7 @@ export class Dispatcher {
   private readonly rereader: Rereader;
   private readonly deadLetters: DeadLetters;
   private readonly receivers: Receivers;
+  private readonly pusher: Pusher;
   private readonly chores: BackgroundTask;
   private timer: { readonly atMs: number; readonly cancel: Cancel } | undefined;
   private isStirred = false;
@@ -79,12 +80,9 @@ export class Dispatcher {
     const scanner = (this.scanner = new Scanner(context));
     const rereader = (this.rereader = new Rereader(context));
     this.deadLetters = new DeadLetters(context, { rereader, save, terms });
-    this.receivers = new Receivers(context, {
-      scanner,
-      rereader,
-      terms,
-      checkOpen: () => log.checkOpen(),
-    });
+    const checkOpen = () => log.checkOpen();
+    this.receivers = new Receivers(context, { scanner, rereader, terms, checkOpen });
+    this.pusher = new Pusher(context, { terms, checkOpen, save });
     this.chores = new BackgroundTask(parts.runtime, () => this.doChores());
     const stopTicking = every(parts.runtime.clock, TICK_MS, () => {
       this.chores.request();
@@ -190,7 +188,7 @@ export class Dispatcher {
 
   status(): Promise<SubscriptionStatus> {
     expire(this.context.queue, this.terms());
-    return statusOf(this.context, this.rereader);
+    return statusOf(this.context, this.rereader, this.pusher);
   }
 
   /** Each part looks for work once, after whatever else happens in this turn. */
@@ -202,6 +200,7 @@ export class Dispatcher {
       if (this.context.signal.aborted) return;
       expire(this.context.queue, this.terms());
       this.receivers.serve();
+      this.pusher.serve();
       for (const part of [this.scanner, this.rereader, this.deadLetters]) part.review();
       this.setTimer();
     });
@@ -225,7 +224,7 @@ export class Dispatcher {
 
   private setTimer(): void {
     const { clock } = this.context.runtime;
-    const atMs = this.context.queue.nextTimeoutMs;
+    const atMs = Math.min(this.context.queue.nextTimeoutMs, clock.nowMs() + this.pusher.waitMs);
     if (atMs >= (this.timer?.atMs ?? Infinity)) return;
     this.timer?.cancel();
     const cancel = clock.after(Math.min(Math.max(atMs - clock.nowMs(), 1), TICK_MS), () => {
@@ -245,7 +244,7 @@ export class Dispatcher {
   private stop(): void {
     this.timer?.cancel();
     this.receivers.endAll(moved());
-    for (const part of [this.scanner, this.rereader, this.deadLetters, this.chores])
+    for (const part of [this.scanner, this.rereader, this.deadLetters, this.pusher, this.chores])
       void part.stop();
   }
 }
@@ -259,8 +258,4 @@ function lowestUnsettled(queue: WorkQueue, source: Source): number {
   for (const backlog of queue.backlogs.values()) see(backlog, startOf(backlog));
   for (const block of queue.blocks.values()) see(block, block.startOffset);
   return lowest;
-}
-
-function moved(): MillraceError {
-  return rpcFailure("not_leader", "The subscription has moved to another broker.");
 }

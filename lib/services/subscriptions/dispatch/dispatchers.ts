@@ -2,13 +2,16 @@ import type { Handlers, InEpoch } from "#cluster/rpc/messages.ts";
 import { Canceller, onAbort } from "#core/runtime/cancellation.ts";
 import { type Cancel, every } from "#core/runtime/clock.ts";
 import { expectFailure } from "#core/runtime/errors.ts";
+import { waitUntil } from "#core/runtime/events.ts";
 import type { Leaders } from "#storage/partition/leaders.ts";
 import type { Leader } from "#storage/replication/leader.ts";
 import { BatchCache } from "./batch-cache.ts";
 import type { DispatchParts } from "./context.ts";
 import { Dispatcher } from "./dispatcher.ts";
+import { OpenEvents } from "./push/open-events.ts";
 
 const REVIEW_INTERVAL_MS = 1000;
+const DRAIN_TIMEOUT_MS = 15_000;
 
 interface Running {
   readonly dispatcher: Promise<Dispatcher>;
@@ -30,10 +33,10 @@ export class Dispatchers {
   } satisfies Partial<Handlers>;
 
   constructor(
-    parts: Omit<DispatchParts, "batchCache">,
+    parts: Omit<DispatchParts, "batchCache" | "openEvents">,
     private readonly leaders: Pick<Leaders, "current" | "require">,
   ) {
-    this.parts = { ...parts, batchCache: new BatchCache() };
+    this.parts = { ...parts, batchCache: new BatchCache(), openEvents: new OpenEvents() };
   }
 
   /** Leases run out and letters are written whether or not a worker calls. */
@@ -47,8 +50,17 @@ export class Dispatchers {
     });
   }
 
+  /** Waits a while for open invocations, whose records would otherwise go to the function again. */
+  async drain(): Promise<void> {
+    const { openEvents, runtime } = this.parts;
+    openEvents.isDraining = true;
+    const limits = { clock: runtime.clock, limitMs: DRAIN_TIMEOUT_MS };
+    await waitUntil(() => openEvents.sizeBytes === 0, [openEvents.closed], limits);
+  }
+
   stop(): void {
     this.stopReviewing?.();
+    this.parts.openEvents.abandoning.abort();
     for (const { stopping } of this.running.values()) stopping.abort();
   }
 

@@ -1,4 +1,3 @@
-import { rpcFailure } from "#cluster/rpc/errors.ts";
 import type { Run } from "#core/protocol/envelope.ts";
 import { MAX_READ_RECORDS, MIB } from "#core/protocol/limits.ts";
 import type { Gap } from "#core/protocol/reads.ts";
@@ -18,6 +17,7 @@ import type { PositionReader } from "../../reads/position-reader.ts";
 import type { TopicPosition } from "../../reads/track.ts";
 import type { Entry, Source } from "../state/model.ts";
 import { type BatchCache, type CachedBatch, CachedBody } from "./batch-cache.ts";
+import { moved } from "./context.ts";
 
 export const PAGE_BYTES = MIB;
 /** A walk waits only for a transaction that holds its range back. */
@@ -130,7 +130,7 @@ export class SourceReader {
     const progress = { offset: from, appendedAtMs: 0, gaps: [] as Gap[] };
     let position: TopicPosition = { topic, topicId, partition, offset: from, end: to };
     while (progress.offset < to) {
-      if (signal.aborted) throw rpcFailure("not_leader", "The subscription has moved.");
+      if (signal.aborted) throw moved();
       const page = await this.read({ positions: [position], turn: 0, signal }, IDLE_WAIT_MS);
       for (const run of page.runs) {
         for (const batch of run.batches) {

@@ -11,6 +11,7 @@ import type { TopicPosition } from "../../reads/track.ts";
 import type { Pending, Status } from "../state/model.ts";
 import type { DispatchContext } from "./context.ts";
 import { placeOfOrigin } from "./dead-letters.ts";
+import type { Pusher } from "./push/pusher.ts";
 import { fullError } from "./receivers.ts";
 import type { Rereader } from "./rereader.ts";
 import { sourceTopicOf, topicSourcesOf } from "./source-topic.ts";
@@ -22,6 +23,7 @@ const LOOKUP_TIMEOUT_MS = 1000;
 export async function statusOf(
   context: DispatchContext,
   rereader: Rereader,
+  pusher: Pusher,
 ): Promise<SubscriptionStatus> {
   const { queue, obstacles, runtime, broker, definition } = context;
   const waitingBehind = ({ key }: Pending) =>
@@ -44,6 +46,7 @@ export async function statusOf(
   const heldCount = pending.length + sumBy(queue.backlogs.values(), ({ count }) => count);
   const problem =
     obstacles.error ??
+    pusher.problem ??
     (ends instanceof MillraceError ? ends : queue.isFull ? fullError() : undefined);
   const unreadCount = Array.isArray(ends) ? unreadCountOf(context, ends) : 0;
   return {
@@ -57,6 +60,7 @@ export async function statusOf(
     blockedKeyCount: blocked.length,
     blockedKeys: shown.map(({ record, waiting }) => blockedKeyOf(record, waiting)),
     problem: problem && { code: problem.code, message: problem.message },
+    invocations: pusher.status(),
     skipped: queue.summary.skipped,
   };
 }

@@ -32,6 +32,7 @@ export function lease(
   record.attempts++;
   record.deliveryNumber++;
   record.deliveryEpoch = terms.epoch;
+  record.eventId = 0;
   queue.setStatus(record, "leased", terms.nowMs + leaseMs);
   return receiptOf(terms.subscriptionId, record);
 }
@@ -93,7 +94,9 @@ export function expire(queue: WorkQueue, { nowMs, settings }: LeaseTerms): void 
       queue.setStatus(record, "ready");
     } else {
       record.error = LAPSED;
-      const isLast = settings.deadLetter !== null && record.attempts >= settings.maxAttempts;
+      // A push's lease runs out only with its dispatcher, which is no fault of the record's.
+      const mayDie = settings.deadLetter !== null && !settings.push && record.eventId === 0;
+      const isLast = mayDie && record.attempts >= settings.maxAttempts;
       // The dead-letter topic is its next holder.
       if (isLast) record.deliveryNumber++;
       queue.setStatus(record, isLast ? "dying" : "lapsed");
@@ -131,7 +134,9 @@ function fail(queue: WorkQueue, record: Pending, terms: LeaseTerms, failure: Fai
   const { error, delayMs, isFinal } = failure;
   // The way through UTF-8 mends a surrogate pair that the cut has split.
   record.error = decodeText(encodeText((error ?? "").slice(0, MAX_ERROR_LENGTH)));
-  if (deadLetter !== null && (isFinal || record.attempts >= maxAttempts)) {
+  // ▲ In an event of several, another record may have been the cause.
+  const mayDie = deadLetter !== null && record.eventId === 0;
+  if (mayDie && (isFinal || record.attempts >= maxAttempts)) {
     queue.setStatus(record, "dying");
   } else if (typeof delayMs === "number") {
     queue.setStatus(record, "retrying", terms.nowMs + delayMs);

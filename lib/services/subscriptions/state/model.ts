@@ -56,6 +56,8 @@ export interface Pending {
   /** With the epoch that made it, this names its latest delivery. */
   deliveryNumber: number;
   deliveryEpoch: number;
+  /** If that was an event with other records in it, the id of their first. Otherwise 0. */
+  eventId: number;
   /** Of its last failure. It is empty if none was given, and absent if it has not failed. */
   error: string | undefined;
   body: Body | undefined;

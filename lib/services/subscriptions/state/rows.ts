@@ -69,6 +69,7 @@ const CODECS = {
       one.deliveryNumber,
       one.deliveryEpoch,
       one.error ?? null,
+      ...(one.eventId === 0 ? [] : [one.eventId]),
     ],
     ([id, source, offset, key, sinceMs, status, untilMs, attempts, ...rest], sourceOf) => ({
       id,
@@ -82,6 +83,7 @@ const CODECS = {
       deliveryNumber: rest[0],
       deliveryEpoch: rest[1],
       error: rest[2] ?? undefined,
+      eventId: rest[3] ?? 0,
       body: undefined,
     }),
   ),

@@ -164,6 +164,7 @@ export class WorkQueue {
       attempts: 0,
       deliveryNumber: 0,
       deliveryEpoch: 0,
+      eventId: 0,
       error: undefined,
       body,
     });

@@ -4,12 +4,27 @@ import { startLocalCluster } from "../../local/cluster.ts";
 import type { LocalCluster, LocalClusterOptions } from "../../local/cluster.ts";
 import { interruption, note, print, printable } from "../terminal.ts";
 
-type DevFlags = Omit<LocalClusterOptions, "dataDir"> & { readonly data: string };
+interface DevFlags extends Omit<LocalClusterOptions, "dataDir"> {
+  readonly data: string;
+  readonly function?: Record<string, string>;
+  readonly functionTimeout?: number;
+}
 
-export async function dev({ data, ...options }: DevFlags): Promise<void> {
+export async function dev(flags: DevFlags): Promise<void> {
+  const { data, function: files = {}, functionTimeout: timeoutMs, ...options } = flags;
   const signal = interruption();
   const interrupted = once(signal, "abort");
-  const settings = { ...options, dataDir: data, onNotice: note, signal };
+  const functions = Object.entries(files).map(
+    ([name, handler]) => [name, { handler, timeoutMs }] as const,
+  );
+  const settings: LocalClusterOptions = {
+    ...options,
+    dataDir: data,
+    functions: Object.fromEntries(functions),
+    onFunctionLog: (name, line) => note(`${name} | ${line}`),
+    onNotice: note,
+    signal,
+  };
   let cluster: LocalCluster | undefined;
   try {
     cluster = await startLocalCluster(settings);

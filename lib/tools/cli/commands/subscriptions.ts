@@ -16,6 +16,9 @@ interface SettingsFlags extends GlobalFlags {
   readonly firstBackoff?: number;
   readonly mostBackoff?: number;
   readonly deadLetter?: string | false;
+  readonly push?: string | false;
+  readonly pushMaxRecords?: number;
+  readonly pushConcurrency?: number;
 }
 
 type CreateFlags = SettingsFlags & Pick<SubscriptionOptions, "from" | "ordering">;
@@ -35,8 +38,12 @@ export async function list(flags: GlobalFlags): Promise<void> {
 
 export async function describe(flags: GlobalFlags, name: string): Promise<void> {
   const found = await withClient(flags, (queue) => queue.subscription(name).describe());
-  const { blockedKeys, problem, skipped, ...fields } = found;
+  const { blockedKeys, problem, skipped, invocations, ...fields } = found;
   const notices = {
+    ...(invocations && {
+      invocations: `${invocations.open} open, of ${invocations.limit}`,
+      lastError: invocations.errors[0]?.message,
+    }),
     ...(problem && { problem: problem.message }),
     ...(skipped && {
       skipped: `${skipped.from} up to ${skipped.to} of partition ${skipped.partition} (${skipped.reason})`,
@@ -110,7 +117,22 @@ function patchOf(flags: SettingsFlags): SubscriptionPatch {
     deadLetter,
   } = flags;
   const backoff = (firstMs ?? mostMs) === undefined ? undefined : { firstMs, mostMs };
-  return { leaseMs, maxAttempts, backoff, deadLetter: deadLetter === false ? null : deadLetter };
+  const push = pushOf(flags);
+  return {
+    leaseMs,
+    maxAttempts,
+    backoff,
+    push,
+    deadLetter: deadLetter === false ? null : deadLetter,
+  };
+}
+
+function pushOf(flags: SettingsFlags): SubscriptionPatch["push"] {
+  const { push: lambda, pushMaxRecords: maxRecords, pushConcurrency: concurrency } = flags;
+  if (lambda === false) return null;
+  return (lambda ?? maxRecords ?? concurrency) === undefined
+    ? undefined
+    : { lambda, maxRecords, concurrency };
 }
 
 function showSettings(flags: GlobalFlags, subscription: Subscription): Promise<void> {
@@ -118,6 +140,11 @@ function showSettings(flags: GlobalFlags, subscription: Subscription): Promise<v
 }
 
 function flattened(subscription: Subscription): object {
-  const { firstMs, mostMs } = subscription.backoff;
-  return { ...subscription, backoff: `${firstMs} to ${mostMs} ms` };
+  const { backoff, push } = subscription;
+  return {
+    ...subscription,
+    backoff: `${backoff.firstMs} to ${backoff.mostMs} ms`,
+    push:
+      push && `${push.lambda}, ${push.maxRecords} records an event, ${push.concurrency} at once`,
+  };
 }
