@@ -12,7 +12,7 @@ export default {
     "\\.[jt]s$": ["@swc/jest", { jsc: { target: "es2022", parser: { syntax: "typescript" } } }],
   },
   transformIgnorePatterns: [
-    "/node_modules/(?!@middy/|@exodus/|@hpcc-js/|p-limit/|tinyqueue/|yocto-queue/)",
+    "/node_modules/(?!@middy/|@peculiar/|@exodus/|@hpcc-js/|asn1js/|pvtsutils/|pvutils/|p-limit/|tinyqueue/|yocto-queue/)",
   ],
   // Inside Jest's sandbox a global is slow to look up, and the simulator uses these all the time.
   sandboxInjectedGlobals: [

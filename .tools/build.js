@@ -83,6 +83,7 @@ const bundles = [
       "console/index": "lambdas/console.ts",
       "ingest/index": "lambdas/ingest.ts",
       "maintenance/index": "lambdas/maintenance.ts",
+      "probe/index": "lambdas/probe.ts",
       "stack-resources/index": "lambdas/stack-resources.ts",
     },
     outExtension: { ".js": ".mjs" },

@@ -1,11 +1,14 @@
 // One broker. docs/local-cluster.md lists the environment variables that configure it.
+import { withHost } from "#adapters/addresses.ts";
 import { lockDirectory } from "#adapters/directory-lock.ts";
 import { steadyHeapGrowth } from "#adapters/heap-growth.ts";
 import { notServing } from "#adapters/http-refusals.ts";
-import { LambdaFunctions } from "#adapters/lambda-functions.ts";
 import { type HttpServer, serveHttp } from "#adapters/node-http-server.ts";
-import { optionalNumberSetting, setting } from "#adapters/settings.ts";
+import { listenTcp } from "#adapters/node-network.ts";
+import { setting } from "#adapters/settings.ts";
 import { createBrokerRuntime } from "#adapters/storage-runtime.ts";
+import { isLoopback } from "#core/runtime/loopback.ts";
+import { brokerIdentity, brokerSettings } from "./broker-settings.ts";
 import { type Broker, startBroker } from "#broker/broker.ts";
 import { nodeIdOf } from "#core/kafka/ids.ts";
 import { FAILOVER_WAIT_MS } from "#core/protocol/limits.ts";
@@ -22,53 +25,47 @@ const ORPHAN_LIMIT_MS = 2000;
 const LOCK_WAIT_MS = ORPHAN_LIMIT_MS + 1000;
 
 async function start(): Promise<{ broker: Broker; server: HttpServer; kafka?: Listener }> {
-  const dataDir = setting("MILLRACE_DATA_DIR");
-  const [slot, zone] = [setting("MILLRACE_SLOT"), setting("MILLRACE_ZONE")];
   const httpAddress = setting("MILLRACE_HTTP_ADDRESS");
   let rpcAddress = setting("MILLRACE_RPC_ADDRESS");
-  await lockDirectory(dataDir, LOCK_WAIT_MS);
+  const settings = brokerSettings(process.env);
+  await lockDirectory(setting("MILLRACE_DATA_DIR"), LOCK_WAIT_MS);
   const runtime = createBrokerRuntime(process.env);
+  const identity = await brokerIdentity(runtime, process.env);
+  const advertisedHost = process.env.MILLRACE_ADVERTISED_HOST;
 
-  let handle: HttpHandler = () => Promise.resolve(notServing("starting"));
-  const server = await listenNear(httpAddress, (at) => serveHttp(at, (request) => handle(request)));
-  let acceptKafka = (connection: Connection) => connection.close();
+  let broker: Broker | undefined = undefined;
+  const handle: HttpHandler = (request) =>
+    broker ? broker.handle(request) : Promise.resolve(notServing("starting"));
+  const server = await listenNear(httpAddress, (at) =>
+    serveHttp(at, handle, {
+      identity,
+      allowsPlain: () => broker?.allowsPlainHttp() ?? true,
+      answersAnyHost: advertisedHost !== undefined && !isLoopback(advertisedHost),
+    }),
+  );
+  const acceptKafka = (one: Connection) => (broker ? broker.acceptKafka(one) : one.close());
   const wanted = process.env.MILLRACE_KAFKA_ADDRESS;
   const kafka = wanted
-    ? await listenNear(wanted, (at) => runtime.network.listen(at, (one) => acceptKafka(one)))
+    ? await listenNear(wanted, (at) => listenTcp(at, acceptKafka, identity && { proof: identity }))
     : undefined;
-  const kafkaAddress = kafka?.address;
   const network: Network = {
     ...runtime.network,
     // A later run of the broker keeps the port that the first was given.
-    async listen(_address, accept) {
-      const listener = await listenNear(rpcAddress, (at) => runtime.network.listen(at, accept));
+    async listen(_address, accept, tls) {
+      const listener = await listenNear(rpcAddress, (at) => listenTcp(at, accept, tls));
       rpcAddress = listener.address;
       return listener;
     },
   };
-  const { url } = server;
-  // Anything but a plain "off" requires keys, so that a mistake cannot leave a cluster open.
-  const requiresKeys = process.env.MILLRACE_AUTH !== "off";
-  const metricsIntervalMs = optionalNumberSetting("MILLRACE_METRICS_INTERVAL_MS");
-  const raisesFormatLevel = process.env.MILLRACE_RAISE_FORMAT_LEVEL === "yes";
-  const options = {
-    slot,
-    zone,
-    url,
-    rpcAddress,
-    kafkaAddress,
-    autoCreatesTopics: process.env.MILLRACE_AUTO_CREATE_TOPICS === "yes",
-    requiresKeys,
-    functions: new LambdaFunctions({
-      endpoint: process.env.MILLRACE_LAMBDA_ENDPOINT,
-      hasInvokeOnly: process.env.MILLRACE_LAMBDA_INVOKE_ONLY === "yes",
-    }),
-    metricsIntervalMs,
-    raisesFormatLevel,
-  };
-  const broker = await startBroker({ ...runtime, network }, options);
-  ({ handle, acceptKafka } = broker);
-  process.on("message", () => void close(broker));
+  const advertised = (bound: string) => withHost(bound, advertisedHost);
+  const allowsPlainHttp = process.env.MILLRACE_PLAIN_HTTP === "yes";
+  // A client of an earlier release goes by the scheme that it is told.
+  const url = `${identity && !allowsPlainHttp ? "https" : "http"}://${advertised(server.address)}`;
+  const kafkaAddress = kafka && advertised(kafka.address);
+  const tls = identity && { certificate: identity.authorityCertificate, allowsPlainHttp };
+  const options = { ...settings, url, rpcAddress, kafkaAddress, tls };
+  const started = (broker = await startBroker({ ...runtime, network }, options));
+  process.on("message", () => void close(started));
   const { id, needsRecovery } = broker;
   const details = { id, nodeId: nodeIdOf(id), url, rpcAddress, kafkaAddress, needsRecovery };
   await report<BrokerReady>({ kind: "ready", details });

@@ -1,4 +1,5 @@
 // The local cluster's gateway, with the real ingest and console Lambdas behind it.
+import { localIdentity } from "#adapters/tls/identity.ts";
 import { createHandler as createConsole } from "../lambdas/console.ts";
 import { createHandler } from "../lambdas/ingest.ts";
 import { steadyHeapGrowth } from "#adapters/heap-growth.ts";
@@ -14,6 +15,8 @@ await runProcess(async () => {
   const gateway = await startGateway({
     address: setting("MILLRACE_HTTP_ADDRESS"),
     logger: createLogger(),
+    identity: await localIdentity(process.env),
+    advertisedHost: process.env.MILLRACE_ADVERTISED_HOST,
     createIngest: (brokersUrl) =>
       createHandler({ ...process.env, MILLRACE_BROKERS_URL: brokersUrl }),
     createConsole: () => createConsole(new URL("console/files/", import.meta.url)),

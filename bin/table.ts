@@ -1,6 +1,7 @@
 // The local cluster's table.
 import { lockDirectory } from "#adapters/directory-lock.ts";
 import { setting } from "#adapters/settings.ts";
+import { localIdentity } from "#adapters/tls/identity.ts";
 import { type ServerReady, dismissal, report, runProcess } from "#tools/local/supervised.ts";
 import { startTableServer } from "#tools/local/table-server.ts";
 
@@ -15,6 +16,7 @@ await runProcess(async () => {
     address: setting("MILLRACE_HTTP_ADDRESS"),
     tableName: setting("MILLRACE_TABLE"),
     dataDir,
+    identity: await localIdentity(process.env),
   });
   await report<ServerReady>({ kind: "ready", details: { url } });
   // Every write that was answered is with the operating system, so there is nothing to flush.

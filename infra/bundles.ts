@@ -1,6 +1,7 @@
 import { fileURLToPath } from "node:url";
 
-export type BundleName = "broker" | "console" | "ingest" | "maintenance" | "stack-resources";
+export type BundleName =
+  "broker" | "console" | "ingest" | "maintenance" | "probe" | "stack-resources";
 
 /** A directory that infra/package.js made. The path holds from infra/ and from dist/ alike. */
 export function bundlePath(name: BundleName): string {

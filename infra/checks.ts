@@ -41,7 +41,13 @@ export function checkProps(scope: Construct, props: MillraceProps): void {
   checkCount(scope, "brokersPerZone", brokersPerZone, { least: 0, most: MAX_BROKERS_PER_ZONE });
   checkCount(scope, "adminKeyVersion", adminKeyVersion);
   if (availabilityZones) checkZones(scope, availabilityZones);
-  if (props.instanceType) checkInstanceType(scope, props.instanceType);
+  checkCount(scope, "imageVersion", props.imageVersion);
+  if (props.instanceType) checkInstanceTypes(scope, [props.instanceType].flat());
+  if (props.throttle) {
+    for (const name of ["rateLimit", "burstLimit"] as const) {
+      checkCount(scope, `throttle.${name}`, props.throttle[name] ?? NaN);
+    }
+  }
   if (domain) checkDomain(scope, domain);
 }
 
@@ -101,6 +107,15 @@ function checkZones(scope: Construct, zones: readonly string[]): void {
   );
 }
 
+function checkInstanceTypes(scope: Construct, types: readonly InstanceType[]): void {
+  for (const type of types) checkInstanceType(scope, type);
+  if (new Set(types.map(({ architecture }) => architecture)).size === 1) return;
+  throw badOption(
+    scope,
+    "The types in instanceType share one image, so give at least one, and all for one kind of processor.",
+  );
+}
+
 function checkInstanceType(scope: Construct, type: InstanceType): void {
   const name = type.toString();
   if (Token.isUnresolved(name)) {
@@ -109,7 +124,7 @@ function checkInstanceType(scope: Construct, type: InstanceType): void {
   if (NVME_INSTANCE_TYPE.test(name)) return;
   throw badOption(
     scope,
-    `Brokers keep their logs on NVMe instance storage, and ${JSON.stringify(name)} is not known to have it. Choose one such as m6gd.medium, m7gd.large or im4gn.large.`,
+    `Brokers keep their logs on NVMe instance storage, and ${JSON.stringify(name)} is not known to have it. Choose one such as c6gd.large, m7gd.large or im4gn.large.`,
   );
 }
 

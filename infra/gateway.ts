@@ -8,22 +8,30 @@ import { Construct } from "constructs";
 import { CONSOLE_ROUTES, ROUTES } from "#core/protocol/routes.ts";
 import { LAMBDA_MEMORY_MIB } from "#tools/local/lambda-context.ts";
 import { acknowledge } from "./acknowledge.ts";
+import type { Authority } from "./authority.ts";
 import type { Balancer } from "./balancer.ts";
+import type { Bootstrap } from "./bootstrap.ts";
 import type { Brokers } from "./brokers.ts";
-import { createLogGroup, Handler } from "./handler.ts";
-import { allowAwsApis, type StackNetwork, RPC_PORT } from "./network.ts";
-import type { MillraceDomain } from "./props.ts";
+import { createLogGroup, Handler, vendedLogName } from "./handler.ts";
+import { allowAwsApis, HTTP_PORT, type StackNetwork, RPC_PORT } from "./network.ts";
+import type { MillraceDomain, MillraceProps } from "./props.ts";
 import type { Storage } from "./storage.ts";
 
 export interface GatewayProps {
   readonly network: StackNetwork;
   readonly storage: Storage;
   readonly balancer: Balancer;
+  readonly bootstrap: Bootstrap;
+  readonly authority: Authority;
   readonly brokers: Brokers;
   readonly webConsole: Handler;
   readonly domain: MillraceDomain | undefined;
+  readonly throttle?: MillraceProps["throttle"];
   readonly removalPolicy: RemovalPolicy;
 }
+
+/** A request with no key costs money too. */
+const DEFAULT_THROTTLE = { rateLimit: 1000, burstLimit: 2000 };
 
 /** No header is logged, so no key is. */
 const ACCESS_LOG_FIELDS = {
@@ -45,7 +53,7 @@ export class Gateway extends Construct {
 
   constructor(scope: Construct, id: string, props: GatewayProps) {
     super(scope, id);
-    const { domain, removalPolicy } = props;
+    const { domain, removalPolicy, throttle = DEFAULT_THROTTLE } = props;
     this.ingest = createIngest(this, props);
     this.domainName =
       domain &&
@@ -74,25 +82,32 @@ export class Gateway extends Construct {
     this.api.addStage("Stage", {
       stageName: "$default",
       autoDeploy: true,
+      throttle,
       domainMapping: this.domainName && { domainName: this.domainName },
       accessLogSettings: {
-        destination: new http.LogGroupLogDestination(createLogGroup(this, removalPolicy)),
+        destination: new http.LogGroupLogDestination(
+          createLogGroup(this, removalPolicy, vendedLogName(this)),
+        ),
         format: AccessLogFormat.custom(JSON.stringify(ACCESS_LOG_FIELDS)),
       },
     });
     acknowledge(this.api, {
       APIG4:
-        "The ingest Lambda and the brokers check each request's API key. The console's files need none.",
+        "The ingest Lambda and the brokers check each request's API key or token. The console's files need none.",
     });
   }
 }
 
 function createIngest(scope: Construct, props: GatewayProps): Handler {
-  const { network, storage, balancer, brokers, removalPolicy } = props;
+  const { network, storage, bootstrap, authority, brokers, removalPolicy } = props;
   const group = network.securityGroup(new Construct(scope, "IngestAccess"), "Millrace ingest");
   allowAwsApis(group);
   group.connections.allowTo(brokers.securityGroup, Port.tcp(RPC_PORT), "Ingest to leaders");
-  group.connections.allowToDefaultPort(balancer.listener, "Ingest while DynamoDB is down");
+  group.connections.allowTo(
+    bootstrap.securityGroup,
+    Port.tcp(HTTP_PORT),
+    "Ingest while DynamoDB is down",
+  );
   const ingest = new Handler(scope, "Ingest", {
     bundle: "ingest",
     description: "Millrace: validates writes and sends them to their leaders",
@@ -105,7 +120,8 @@ function createIngest(scope: Construct, props: GatewayProps): Handler {
     environment: {
       MILLRACE_AUTH: "required",
       MILLRACE_TABLE: storage.table.tableName,
-      MILLRACE_BROKERS_URL: balancer.plainUrl,
+      MILLRACE_BROKERS_URL: bootstrap.url,
+      MILLRACE_CA: authority.certificate,
     },
     removalPolicy,
   });
@@ -115,7 +131,7 @@ function createIngest(scope: Construct, props: GatewayProps): Handler {
   return ingest;
 }
 
-function linkToBrokers(scope: Construct, { network, balancer }: GatewayProps) {
+function linkToBrokers(scope: Construct, { network, balancer, domain }: GatewayProps) {
   const group = network.securityGroup(new Construct(scope, "LinkAccess"), "Millrace VPC link");
   group.connections.allowToDefaultPort(balancer.listener, "API Gateway");
   const vpcLink = new http.VpcLink(scope, "Link", {
@@ -126,6 +142,8 @@ function linkToBrokers(scope: Construct, { network, balancer }: GatewayProps) {
   const requestId = http.MappingValue.contextVariable("requestId");
   return new HttpAlbIntegration("Brokers", balancer.listener, {
     vpcLink,
+    // API Gateway trusts only public authorities, so without a domain this hop has no TLS.
+    secureServerName: domain?.name,
     parameterMapping: new http.ParameterMapping().overwriteHeader("x-request-id", requestId),
   });
 }

@@ -1,4 +1,4 @@
-import type { RemovalPolicy } from "aws-cdk-lib";
+import { Aws, Fn, Names, RemovalPolicy } from "aws-cdk-lib";
 import { ManagedPolicy, Role, ServicePrincipal } from "aws-cdk-lib/aws-iam";
 import * as lambda from "aws-cdk-lib/aws-lambda";
 import { LogGroup, RetentionDays } from "aws-cdk-lib/aws-logs";
@@ -41,6 +41,22 @@ export class Handler extends Construct {
   }
 }
 
-export function createLogGroup(scope: Construct, removalPolicy: RemovalPolicy): LogGroup {
-  return new LogGroup(scope, "Logs", { retention: RetentionDays.ONE_MONTH, removalPolicy });
+/** It outlives a first deploy that fails, and says why. No later deploy wants its name. */
+export function createLogGroup(
+  scope: Construct,
+  policy: RemovalPolicy,
+  logGroupName?: string,
+): LogGroup {
+  const removalPolicy = policy === RemovalPolicy.DESTROY ? policy : RemovalPolicy.RETAIN;
+  return new LogGroup(scope, "Logs", {
+    logGroupName,
+    retention: RetentionDays.ONE_MONTH,
+    removalPolicy,
+  });
+}
+
+/** For a log that an AWS service writes. Under any other name, each takes room in one small policy. */
+export function vendedLogName(scope: Construct): string {
+  const stackUuid = Fn.select(2, Fn.split("/", Aws.STACK_ID));
+  return `/aws/vendedlogs/${Names.uniqueResourceName(scope, { maxLength: 200 })}-${stackUuid}`;
 }

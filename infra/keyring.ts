@@ -1,25 +1,37 @@
 import { Names } from "aws-cdk-lib";
-import type { IGrantable } from "aws-cdk-lib/aws-iam";
+import type { IGrantable, IRole } from "aws-cdk-lib/aws-iam";
 import type { ISecret } from "aws-cdk-lib/aws-secretsmanager";
 import { Construct } from "constructs";
-import type { Grant } from "#core/protocol/keys.ts";
+import { quotaSchema } from "#core/protocol/key-schemas.ts";
+import type { Grant, Quota } from "#core/protocol/keys.ts";
 import { badOption, checkCount } from "./checks.ts";
-import { Key, type KeyProps } from "./key.ts";
+import { declareRoleKey, Key, type KeyProps, type KeyTerms } from "./key.ts";
 
 export interface GrantOptions {
   /**
-   * Change it, on the grantee's first grant, to rotate the grantee's key.
+   * Limits the grantee in all that it does. The last one that is given counts.
+   * @default - no limit
+   */
+  readonly quota?: Quota;
+  /**
+   * Change it, on the grantee's first grant, to rotate the API key in the secret that grants return.
    * @default 1
    */
   readonly keyVersion?: number;
 }
 
+interface Holder {
+  readonly terms: KeyTerms;
+  readonly version: number;
+  readonly secret: ISecret;
+}
+
 /** Fixed, since another length would rename the keys of stacks that are deployed. */
 const KEY_NAME_LENGTH = 200;
 
-/** One key for each grantee, since a transaction reads and writes under a single key. */
+/** All of a grantee's grants go together, since a transaction reads and writes under a single key. */
 export class Keyring {
-  private readonly keys = new Map<IGrantable, Key>();
+  private readonly holders = new Map<IGrantable, Holder>();
 
   constructor(
     private readonly queue: Construct,
@@ -27,26 +39,29 @@ export class Keyring {
   ) {}
 
   admin(version = 1): ISecret {
-    const key = new Key(this.queue, "AdminKey", { ...this.common, name: "admin", version });
-    key.add({ action: "cluster" });
-    return key.secret;
+    const terms: KeyTerms = { name: "admin", grants: [{ action: "cluster" }] };
+    return new Key(this.queue, "AdminKey", version, { ...this.common, terms }).secret;
   }
 
-  grant(grantee: IGrantable, grant: Grant, version: number | undefined): ISecret {
-    checkCount(this.queue, "keyVersion", version);
-    const key = this.keys.get(grantee) ?? this.create(grantee, version ?? 1);
-    if (version !== undefined && version !== key.version) {
+  grant(grantee: IGrantable, grant: Grant, { keyVersion, quota }: GrantOptions): ISecret {
+    checkCount(this.queue, "keyVersion", keyVersion);
+    const { terms, version, secret } = this.holders.get(grantee) ?? this.add(grantee, keyVersion);
+    if (keyVersion !== undefined && keyVersion !== version) {
       throw badOption(
-        key,
-        `A grantee has one key, and its first grant made that version ${key.version}. Set keyVersion ${version} on the first grant.`,
+        this.queue,
+        `A grantee has one key, and its first grant made that version ${version}. Set keyVersion ${keyVersion} on the first grant.`,
       );
     }
-    key.add(grant);
-    return key.secret;
+    const [issue] = quotaSchema.optional().safeParse(quota).error?.issues ?? [];
+    if (issue) throw badOption(this.queue, `quota must be ${issue.message}.`);
+    terms.quota = quota ?? terms.quota;
+    const text = JSON.stringify(grant);
+    if (!terms.grants.some((other) => JSON.stringify(other) === text)) terms.grants.push(grant);
+    return secret;
   }
 
-  /** The key lives with its grantee, so that a rotation changes one stack. */
-  private create(grantee: IGrantable, version: number): Key {
+  /** Its keys live with the grantee, so that a change to them changes one stack. */
+  private add(grantee: IGrantable, version = 1): Holder {
     if (!Construct.isConstruct(grantee)) {
       throw badOption(
         this.queue,
@@ -54,10 +69,32 @@ export class Keyring {
       );
     }
     const name = grantee.node.path.replace(/[^\w.-]+/g, ".").slice(-KEY_NAME_LENGTH);
-    const id = `${Names.uniqueId(this.queue)}Key`;
-    const key = new Key(grantee, id, { ...this.common, name, version });
-    key.allowReading(grantee);
-    this.keys.set(grantee, key);
-    return key;
+    const [id, props] = [
+      Names.uniqueId(this.queue),
+      { ...this.common, terms: { name, grants: [] } },
+    ];
+    const createSecret = () => {
+      const key = new Key(grantee, `${id}Key`, version, props);
+      key.allowReading(grantee);
+      return key.secret;
+    };
+    const role = "roleArn" in grantee.grantPrincipal && (grantee.grantPrincipal as IRole);
+    if (role) declareRoleKey(grantee, `${id}Role`, role, props);
+    const holder = {
+      terms: props.terms,
+      version,
+      secret: role ? onFirstUse(createSecret) : createSecret(),
+    };
+    this.holders.set(grantee, holder);
+    return holder;
   }
+}
+
+/** A role needs no secret, so there is one only if the stack does something with it. */
+function onFirstUse(create: () => ISecret): ISecret {
+  let secret: ISecret | undefined;
+  return new Proxy({} as ISecret, {
+    get: (_, name) => Reflect.get((secret ??= create()), name) as unknown,
+    has: (_, name) => name in (secret ??= create()),
+  });
 }

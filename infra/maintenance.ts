@@ -32,6 +32,7 @@ export class Maintenance extends Handler {
       put: [TOPIC_OBJECTS],
       delete: [TOPIC_OBJECTS],
     });
+    storage.holdUntilGone(this.function);
     new Rule(this, "Schedule", {
       schedule: Schedule.rate(MAINTENANCE_INTERVAL),
       targets: [new LambdaFunction(this.function)],

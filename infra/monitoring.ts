@@ -2,6 +2,7 @@ import { Duration, Stack } from "aws-cdk-lib";
 import * as cloudwatch from "aws-cdk-lib/aws-cloudwatch";
 import { SnsAction } from "aws-cdk-lib/aws-cloudwatch-actions";
 import { FilterPattern, type LogGroup } from "aws-cdk-lib/aws-logs";
+import type { ITopic } from "aws-cdk-lib/aws-sns";
 import { Construct } from "constructs";
 import { REPORT_MESSAGE, type MetricsReport } from "#services/metrics/report.ts";
 import { alarmsFor, type Watched } from "./alarms.ts";
@@ -12,7 +13,8 @@ import { MAINTENANCE_INTERVAL, type Maintenance } from "./maintenance.ts";
 import type { MillraceProps } from "./props.ts";
 import type { Storage } from "./storage.ts";
 
-export interface MonitoringProps extends Pick<MillraceProps, "alarmTopic" | "maxLagAge"> {
+export interface MonitoringProps extends Pick<MillraceProps, "maxLagAge"> {
+  readonly alarmTopic: ITopic;
   readonly storage: Storage;
   readonly balancer: Balancer;
   readonly brokers: Brokers;
@@ -38,10 +40,8 @@ export class Monitoring extends Construct {
     const alarms = Object.entries(alarmsFor(watched, limits)).map(([name, rule]) => {
       const alarmDescription = `${rule.alarmDescription} See "${name}" in Millrace's docs/runbook.md.`;
       const alarm = new cloudwatch.Alarm(this, name, { ...rule, alarmDescription });
-      if (alarmTopic) {
-        alarm.addAlarmAction(new SnsAction(alarmTopic));
-        alarm.addOkAction(new SnsAction(alarmTopic));
-      }
+      alarm.addAlarmAction(new SnsAction(alarmTopic));
+      alarm.addOkAction(new SnsAction(alarmTopic));
       return alarm;
     });
     const status = new cloudwatch.AlarmStatusWidget({ title: "Alarms", alarms, width: 24 });

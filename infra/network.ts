@@ -1,14 +1,16 @@
-import { Fn, Stack, Token } from "aws-cdk-lib";
+import { Fn, type RemovalPolicy, Stack, Token } from "aws-cdk-lib";
 import * as ec2 from "aws-cdk-lib/aws-ec2";
 import { Construct } from "constructs";
 import { range } from "#core/runtime/collections.ts";
-import { acknowledge } from "./acknowledge.ts";
 import { badOption, ZONE_COUNT } from "./checks.ts";
+import { createLogGroup, vendedLogName } from "./handler.ts";
 import type { MillraceProps } from "./props.ts";
 
 export const HTTP_PORT = 7070;
 export const RPC_PORT = 7071;
+export const KAFKA_PORT = 9092;
 
+type NetworkProps = MillraceProps & { readonly removalPolicy: RemovalPolicy };
 type Placement = Pick<StackNetwork, "vpc" | "brokerSubnets" | "innerSubnets">;
 
 export class StackNetwork extends Construct {
@@ -18,7 +20,7 @@ export class StackNetwork extends Construct {
   /** For the load balancer, the VPC link and the ingest Lambda. They can reach DynamoDB. */
   readonly innerSubnets: ec2.ISubnet[];
 
-  constructor(scope: Construct, id: string, props: MillraceProps) {
+  constructor(scope: Construct, id: string, props: NetworkProps) {
     super(scope, id);
     const placement = props.vpc ? placeIn(scope, props.vpc, props) : createVpc(this, props);
     this.vpc = placement.vpc;
@@ -41,7 +43,10 @@ export function allowAwsApis(group: ec2.SecurityGroup): void {
 }
 
 /** Brokers reach AWS from public addresses, at a ninth of the price of NAT gateways. */
-function createVpc(scope: Construct, { availabilityZones }: MillraceProps): Placement {
+function createVpc(
+  scope: Construct,
+  { availabilityZones, removalPolicy }: NetworkProps,
+): Placement {
   const vpc = new ec2.Vpc(scope, "Vpc", {
     availabilityZones: [...(availabilityZones ?? firstZones(scope))],
     natGateways: 0,
@@ -55,8 +60,12 @@ function createVpc(scope: Construct, { availabilityZones }: MillraceProps): Plac
       DynamoDb: { service: ec2.GatewayVpcEndpointAwsService.DYNAMODB },
     },
   });
-  acknowledge(vpc, {
-    VPC7: "Flow logs are billed by volume and are left to the owner, who can call vpc.addFlowLog.",
+  // What a security group turns away, which is the first thing to know when a client cannot connect.
+  const rejections = new Construct(scope, "Rejections");
+  const logGroup = createLogGroup(rejections, removalPolicy, vendedLogName(rejections));
+  vpc.addFlowLog("Rejections", {
+    trafficType: ec2.FlowLogTrafficType.REJECT,
+    destination: ec2.FlowLogDestination.toCloudWatchLogs(logGroup),
   });
   return { vpc, brokerSubnets: vpc.publicSubnets, innerSubnets: vpc.isolatedSubnets };
 }

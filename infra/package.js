@@ -64,6 +64,7 @@ const bundles = {
   console: { ...lambda("console"), ...Object.fromEntries(consoleFiles) },
   ingest: { ...lambda("ingest"), ...forLambda },
   maintenance: { ...lambda("maintenance"), ...forLambda },
+  probe: lambda("probe"),
   "stack-resources": lambda("stack-resources"),
 };
 

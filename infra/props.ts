@@ -36,15 +36,20 @@ export interface MillraceProps {
    */
   readonly availabilityZones?: readonly string[];
   /**
-   * It must have NVMe instance storage.
-   * @default m6gd.medium
+   * It must have NVMe instance storage. Of several, a broker gets the first that its zone has in stock.
+   * @default - c6gd.large, or else m6gd.large or r6gd.large
    */
-  readonly instanceType?: InstanceType;
+  readonly instanceType?: InstanceType | readonly InstanceType[];
   /**
    * An image based on Amazon Linux 2023. Changing it replaces the brokers.
-   * @default - whichever Amazon Linux 2023 is the latest when a broker starts
+   * @default - the one that was the latest when Millrace, `instanceType` or `imageVersion` last changed
    */
   readonly machineImage?: IMachineImage;
+  /**
+   * Change it to replace the brokers with ones on the latest Amazon Linux.
+   * @default 1
+   */
+  readonly imageVersion?: number;
   /**
    * Up to 10. Lowering it first moves the replicas off the brokers that go. 0 parks the cluster:
    * the bucket gets all its records, and it serves nothing until brokers are deployed again.
@@ -57,10 +62,21 @@ export interface MillraceProps {
    */
   readonly access?: "public" | "private";
   /**
-   * A name of your own. With private access, it is what turns on HTTPS.
+   * A name of your own. It lets API Gateway use TLS to the load balancer, and with private access
+   * it serves the console over HTTPS.
    * @default - API Gateway's or the load balancer's name
    */
   readonly domain?: MillraceDomain;
+  /**
+   * Also lets clients in the VPC use HTTP without TLS, where their keys and records can be overheard.
+   * @default false
+   */
+  readonly plainHttp?: boolean;
+  /**
+   * The most requests that the public API takes, from all callers together. The rest get 429.
+   * @default - 1,000 a second, in bursts of 2,000
+   */
+  readonly throttle?: { readonly rateLimit: number; readonly burstLimit: number };
   /**
    * The table that an earlier stack left, or a restored copy of it. It needs that stack's `bucket`.
    * @default - a new one
@@ -80,12 +96,12 @@ export interface MillraceProps {
   /**
    * What becomes of the table, the bucket and the logs when they leave the stack. A `table` or
    * `bucket` that was passed in always stays.
-   * @default RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE - kept, unless the first deploy fails
+   * @default RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE - kept, but for the bucket of a first deploy that fails
    */
   readonly removalPolicy?: RemovalPolicy;
   /**
    * Told whenever an alarm fires or clears.
-   * @default - alarms show only in CloudWatch
+   * @default - a new topic, which is `alarmTopic`
    */
   readonly alarmTopic?: ITopic;
   /**

@@ -4,22 +4,26 @@ import { CfnAutoScalingGroup, CfnLifecycleHook } from "aws-cdk-lib/aws-autoscali
 import * as ec2 from "aws-cdk-lib/aws-ec2";
 import type { IInstanceProfile } from "aws-cdk-lib/aws-iam";
 import { Construct } from "constructs";
-import { acknowledge } from "./acknowledge.ts";
 import { bundlePath } from "./bundles.ts";
-import { HTTP_PORT, RPC_PORT } from "./network.ts";
+import { HTTP_PORT, KAFKA_PORT, RPC_PORT } from "./network.ts";
 
 export interface SlotProps {
   readonly name: string;
   readonly subnet: ec2.ISubnet;
-  readonly instanceType: ec2.InstanceType;
+  /** In order of preference. */
+  readonly instanceTypes: readonly ec2.InstanceType[];
   readonly machineImage: ec2.IMachineImage;
   readonly instanceProfile: IInstanceProfile;
   readonly securityGroup: ec2.ISecurityGroup;
-  readonly targetGroupArn: string;
+  readonly targetGroupArns: string[];
+  readonly eventTopicArn: string;
   readonly environment: Readonly<Record<string, string>>;
 }
 
 const HOOK_NAME = "drain";
+const EVENTS = ["LAUNCH", "LAUNCH_ERROR", "TERMINATE", "TERMINATE_ERROR"].map(
+  (event) => `autoscaling:EC2_INSTANCE_${event}`,
+);
 
 /**
  * The place of one broker: an Auto Scaling group of one instance, and of two during a deploy.
@@ -41,13 +45,24 @@ export class BrokerSlot extends Construct {
       healthCheckType: "EC2",
       instanceLifecyclePolicy: { retentionTriggers: { terminateHookAbandon: "retain" } },
       vpcZoneIdentifier: [props.subnet.subnetId],
-      targetGroupArns: [props.targetGroupArn],
+      targetGroupArns: props.targetGroupArns,
+      notificationConfigurations: [{ topicArn: props.eventTopicArn, notificationTypes: EVENTS }],
     });
     const template = createTemplate(this, props, this.group.logicalId);
-    this.group.launchTemplate = {
-      launchTemplateId: template.launchTemplateId,
-      version: template.latestVersionNumber,
+    const { launchTemplateId, latestVersionNumber: version } = template;
+    this.group.mixedInstancesPolicy = {
+      instancesDistribution: {
+        onDemandAllocationStrategy: "prioritized",
+        onDemandPercentageAboveBaseCapacity: 100,
+      },
+      launchTemplate: {
+        launchTemplateSpecification: { launchTemplateId, version },
+        overrides: props.instanceTypes.map((type) => ({ instanceType: type.toString() })),
+      },
     };
+    // cdk-nag looks for the template's encryption here alone, and CloudFormation refuses both.
+    this.group.launchTemplate = { launchTemplateId, version };
+    this.group.addPropertyDeletionOverride("LaunchTemplate");
     this.group.cfnOptions.creationPolicy = { resourceSignal: { count: 1, timeout: "PT1H" } };
     this.group.cfnOptions.updatePolicy = {
       // The new instance starts beside the old, and signals once it holds the slot's replicas.
@@ -63,9 +78,6 @@ export class BrokerSlot extends Construct {
         ],
       },
     };
-    acknowledge(this.group, {
-      AS3: "The group never scales, and a missing broker raises an alarm.",
-    });
 
     // Holds an instance that ends for any other reason, such as a rollback, until it is empty.
     // As a resource of its own it is deleted first, and so does not delay the stack's removal.
@@ -81,7 +93,8 @@ export class BrokerSlot extends Construct {
 }
 
 function createTemplate(scope: Construct, props: SlotProps, groupId: string): ec2.LaunchTemplate {
-  const { instanceType, machineImage, instanceProfile, securityGroup } = props;
+  const { instanceTypes, machineImage, instanceProfile, securityGroup } = props;
+  const [instanceType] = instanceTypes;
   const volume = ec2.BlockDeviceVolume.ebs(12, {
     encrypted: true,
     volumeType: ec2.EbsDeviceVolumeType.GP3,
@@ -96,6 +109,7 @@ function createTemplate(scope: Construct, props: SlotProps, groupId: string): ec
       MILLRACE_ZONE: props.subnet.availabilityZone,
       MILLRACE_HTTP_PORT: String(HTTP_PORT),
       MILLRACE_RPC_PORT: String(RPC_PORT),
+      MILLRACE_KAFKA_PORT: String(KAFKA_PORT),
       MILLRACE_STACK: Aws.STACK_ID,
       MILLRACE_GROUP_ID: groupId,
       MILLRACE_HOOK: HOOK_NAME,

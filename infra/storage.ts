@@ -3,7 +3,7 @@ import * as dynamodb from "aws-cdk-lib/aws-dynamodb";
 import { PolicyStatement, type Role } from "aws-cdk-lib/aws-iam";
 import type { IKey } from "aws-cdk-lib/aws-kms";
 import * as s3 from "aws-cdk-lib/aws-s3";
-import { Construct } from "constructs";
+import { Construct, type IConstruct } from "constructs";
 import { acknowledge } from "./acknowledge.ts";
 import type { MillraceProps } from "./props.ts";
 
@@ -35,6 +35,12 @@ export class Storage extends Construct {
     this.table = props.table ?? createTable(this, props);
     this.bucket = props.bucket ?? createBucket(this, props);
     this.keepsRecords = props.bucket !== undefined || props.removalPolicy !== RemovalPolicy.DESTROY;
+  }
+
+  /** For whatever writes to the bucket. It is then gone before a `DESTROY` empties that. */
+  holdUntilGone(writer: IConstruct): void {
+    const emptier = this.bucket.node.tryFindChild("AutoDeleteObjectsCustomResource");
+    if (emptier) writer.node.addDependency(emptier);
   }
 
   /** The role may read every item, and change those whose partition keys match a pattern. */
@@ -72,6 +78,7 @@ export class Storage extends Construct {
 }
 
 function createTable(scope: Construct, { encryptionKey, removalPolicy }: StorageProps) {
+  const isKept = removalPolicy !== RemovalPolicy.DESTROY;
   return new dynamodb.Table(scope, "Table", {
     partitionKey: { name: "pk", type: dynamodb.AttributeType.STRING },
     sortKey: { name: "sk", type: dynamodb.AttributeType.STRING },
@@ -80,7 +87,9 @@ function createTable(scope: Construct, { encryptionKey, removalPolicy }: Storage
     pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
     encryption: dynamodb.TableEncryption[encryptionKey ? "CUSTOMER_MANAGED" : "AWS_MANAGED"],
     encryptionKey,
-    removalPolicy,
+    // A protected table cannot be deleted, so the rollback of a first deploy must not try to.
+    deletionProtection: isKept,
+    removalPolicy: isKept ? RemovalPolicy.RETAIN : removalPolicy,
   });
 }
 

@@ -9,6 +9,7 @@ import type {
 } from "#core/protocol/subscriptions.ts";
 import { messageOf } from "#core/runtime/errors.ts";
 import { declaredSubscription } from "#services/admin/stack-subscription.ts";
+import { PUSH_ACTIONS } from "./brokers.ts";
 import { badOption, hasTokens } from "./checks.ts";
 import type { GrantOptions, Keyring } from "./keyring.ts";
 import type { StackResources } from "./stack-resources.ts";
@@ -71,21 +72,19 @@ export class MillraceSubscription extends Construct {
     this.subscriptionName = resource.getAttString("Name");
   }
 
-  /** Adds receiving and settling to the grantee's key, and gives the secret that holds it. */
-  grantConsume(grantee: IGrantable, { keyVersion }: GrantOptions = {}): ISecret {
+  /** Lets the grantee's role receive and settle. It gives the same secret as a topic's grants. */
+  grantConsume(grantee: IGrantable, options: GrantOptions = {}): ISecret {
     const { keyring, topic } = this.parts;
     return keyring.grant(
       grantee,
       { action: "consume", topics: [topic.name], groups: [this.name] },
-      keyVersion,
+      options,
     );
   }
 
   /** A policy apart, since the function may depend on the brokers, and they on their role's own. */
   private allowInvoking({ functionArn }: IFunction): Policy {
-    // Its configuration has its timeout, which a lease must outlast.
-    const actions = ["lambda:InvokeFunction", "lambda:GetFunctionConfiguration"];
-    const statements = [new PolicyStatement({ actions, resources: [functionArn] })];
+    const statements = [new PolicyStatement({ actions: PUSH_ACTIONS, resources: [functionArn] })];
     return new Policy(this, "Invoking", { roles: [this.parts.brokerRole], statements });
   }
 

@@ -74,18 +74,18 @@ export class MillraceTopic extends Construct {
     });
   }
 
-  /** Adds writing to the grantee's key, and gives the secret that holds it. */
-  grantProduce(grantee: IGrantable, { keyVersion }: GrantOptions = {}): ISecret {
+  /** Lets the grantee's role write. It gives a secret with an API key too, which is made only if used. */
+  grantProduce(grantee: IGrantable, options: GrantOptions = {}): ISecret {
     const grant = { action: "produce", topics: [this.name] } as const;
-    return this.parts.keyring.grant(grantee, grant, keyVersion);
+    return this.parts.keyring.grant(grantee, grant, options);
   }
 
-  /** Adds reading to the grantee's key, and gives the secret that holds it. */
-  grantConsume(grantee: IGrantable, { group, keyVersion }: ConsumeOptions = {}): ISecret {
+  /** Lets the grantee's role read. It gives the same secret as `grantProduce`. */
+  grantConsume(grantee: IGrantable, { group, ...options }: ConsumeOptions = {}): ISecret {
     if (group !== undefined && group !== "*") checkedName(this, "group", group.replace(/\*$/, ""));
     const groups = group === undefined ? [] : [group];
     const grant = { action: "consume", topics: [this.name], groups } as const;
-    return this.parts.keyring.grant(grantee, grant, keyVersion);
+    return this.parts.keyring.grant(grantee, grant, options);
   }
 
   private check(settings: Partial<TopicSettings>, removalPolicy?: RemovalPolicy): void {

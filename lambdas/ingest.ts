@@ -26,7 +26,9 @@ export function createHandler(environment: NodeJS.ProcessEnv): IngestHandler {
   const runtime = createDisklessRuntime({ tableName, endpoint });
   const ingest = createIngest(runtime, {
     requiresKeys: environment.MILLRACE_AUTH !== "off",
-    fallback: url ? { url, transport: createHttpTransport() } : undefined,
+    fallback: url
+      ? { url, transport: createHttpTransport({ ca: environment.MILLRACE_CA }) }
+      : undefined,
   });
   return middy<APIGatewayProxyEventV2, APIGatewayProxyStructuredResultV2>().handler(
     async (event, context) => {

@@ -9,6 +9,8 @@ home=$root/opt/millrace
 
 # CloudFormation waits an hour. Giving up sooner tells it why, in the log.
 readonly TAKEOVER_LIMIT_SECONDS=2700
+# CloudWatch's agent sends every five seconds.
+readonly LOG_DELAY_SECONDS=10
 
 retry() {
   local attempt
@@ -25,11 +27,34 @@ metadata() {
 
 # On success, CloudFormation ends the instance that this one replaces. Outside a deploy nothing
 # waits for the signal, and it is refused.
-signal() {
+finish() {
   echo "Millrace's boot ended: $status"
+  # A rollback ends the instance, and the log's last lines are the ones that say why.
+  [[ $status == SUCCESS ]] || sleep "$LOG_DELAY_SECONDS"
   retry aws cloudformation signal-resource --stack-name "$MILLRACE_STACK" \
-    --logical-resource-id "$MILLRACE_GROUP_ID" --unique-id "$MILLRACE_INSTANCE" --status "$status" ||
-    echo "CloudFormation took no signal, which is as it should be outside a deploy."
+    --logical-resource-id "$MILLRACE_GROUP_ID" --unique-id "$MILLRACE_INSTANCE" --status "$status" &&
+    return
+  echo "CloudFormation took no signal, which is as it should be outside a deploy."
+  [[ $status == SUCCESS ]] || is_serving || give_way
+}
+
+is_serving() {
+  [[ $has_units ]] && curl -fsS -m 5 -o /dev/null "http://$MILLRACE_HTTP_ADDRESS/v1/health"
+}
+
+# EC2 finds this instance healthy, so its slot would stay empty. Another one boots in its place.
+give_way() {
+  local group
+  retry aws autoscaling terminate-instance-in-auto-scaling-group --instance-id "$MILLRACE_INSTANCE" \
+    --no-should-decrement-desired-capacity
+  # A broker may have run, and millrace-leave.service sees to what it holds.
+  [[ $has_units ]] && return
+  group=$(retry aws cloudformation describe-stack-resource --stack-name "$MILLRACE_STACK" \
+    --logical-resource-id "$MILLRACE_GROUP_ID" \
+    --query StackResourceDetail.PhysicalResourceId --output text)
+  retry aws autoscaling complete-lifecycle-action --auto-scaling-group-name "$group" \
+    --lifecycle-hook-name "$MILLRACE_HOOK" --instance-id "$MILLRACE_INSTANCE" \
+    --lifecycle-action-result CONTINUE
 }
 
 ship_logs() {
@@ -59,6 +84,7 @@ install_millrace() {
   address=$(metadata --local-ipv4)
   export MILLRACE_HTTP_ADDRESS=$address:$MILLRACE_HTTP_PORT
   export MILLRACE_RPC_ADDRESS=$address:$MILLRACE_RPC_PORT
+  export MILLRACE_KAFKA_ADDRESS=$address:$MILLRACE_KAFKA_PORT
   export MILLRACE_DATA_DIR=$root/var/lib/millrace/data
   printenv | grep -E '^(MILLRACE_[A-Z_]+|AWS_REGION|UV_THREADPOOL_SIZE)=' >"$root/etc/millrace/environment"
 }
@@ -67,13 +93,15 @@ MILLRACE_INSTANCE=$(retry metadata --instance-id)
 export MILLRACE_INSTANCE
 # Not the exit status, which is 0 in a shell that was interrupted.
 status=FAILURE
-trap signal EXIT
+has_units=
+trap finish EXIT
 
 mkdir -p "$root/etc/millrace" "$root/var/log/millrace"
 retry dnf install --assumeyes --quiet nodejs24 amazon-cloudwatch-agent logrotate unzip xfsprogs
 ship_logs
 install_millrace
 systemctl daemon-reload
+has_units=yes
 systemctl enable --now logrotate.timer millrace-leave.service millrace-disk.service millrace.service
 "$root/usr/bin/node-24" "$home/gate.mjs" join "$TAKEOVER_LIMIT_SECONDS"
 status=SUCCESS

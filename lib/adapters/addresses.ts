@@ -2,13 +2,6 @@ import type { AddressInfo, Server } from "node:net";
 import { MillraceError, messageOf } from "#core/runtime/errors.ts";
 import { systemCode } from "./node-values.ts";
 
-const LOOPBACK_HOST = /^(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?$/i;
-
-/** Takes a host, with or without its port. */
-export function isLoopback(host: string): boolean {
-  return LOOPBACK_HOST.test(host);
-}
-
 export function parseAddress(address: string): { host: string; port: number } {
   const colon = address.lastIndexOf(":");
   const host = address.slice(0, colon).replace(/^\[(.*)\]$/, "$1");
@@ -32,4 +25,9 @@ export async function listenOn(server: Server, address: string): Promise<string>
   }
   const { port } = server.address() as AddressInfo;
   return `${address.slice(0, address.lastIndexOf(":"))}:${port}`;
+}
+
+/** Without a host, the address stays as it is. */
+export function withHost(address: string, host: string | undefined): string {
+  return host === undefined ? address : `${host}:${parseAddress(address).port}`;
 }

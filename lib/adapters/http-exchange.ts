@@ -6,7 +6,14 @@ import { NO_BYTES, joinBytes, totalBytes } from "#core/runtime/bytes.ts";
 import { Canceller } from "#core/runtime/cancellation.ts";
 import type { HttpHandler, HttpHeaders, HttpRequest, HttpResponse } from "#core/runtime/http.ts";
 import type { MemoryPool, Laggard } from "./http-memory-pool.ts";
-import { foreignCaller, notServing, overloaded, tooLarge, tooSlow } from "./http-refusals.ts";
+import {
+  foreignCaller,
+  notServing,
+  overloaded,
+  tlsRequired,
+  tooLarge,
+  tooSlow,
+} from "./http-refusals.ts";
 import { plainBytes } from "./node-values.ts";
 import { joinSpentChunks } from "./spent-chunks.ts";
 
@@ -24,6 +31,7 @@ const MOST_OVERDRAWN_BYTES = 8 * MIB;
 export interface ServerState {
   readonly handler: HttpHandler;
   readonly localOnly: boolean;
+  readonly allowsPlain: () => boolean;
   readonly slowClientMs: number;
   readonly requestBytes: number;
   readonly budget: MemoryPool;
@@ -109,6 +117,8 @@ export class Exchange implements Laggard {
     }
     const foreign = this.server.localOnly ? foreignCaller(this.headers) : undefined;
     if (foreign) return foreign;
+    const isPlain = !("encrypted" in this.incoming.socket);
+    if (isPlain && !this.server.allowsPlain() && !this.isHealthCheck) return tlsRequired();
     if (this.server.closing) return notServing("stopping");
     const declaredBytes = Number(this.headers["content-length"] ?? 0);
     if (declaredBytes > this.server.requestBytes) return tooLarge(String(declaredBytes));

@@ -2,7 +2,7 @@
 import { MAX_REQUEST_BYTES } from "#core/protocol/limits.ts";
 import { refusal, withHeaders } from "#core/protocol/responses.ts";
 import type { HttpHeaders, HttpResponse } from "#core/runtime/http.ts";
-import { isLoopback } from "./addresses.ts";
+import { isLoopback } from "#core/runtime/loopback.ts";
 
 /** Marks an answer from a server that did nothing with the request, so another may be tried. */
 export const UNTOUCHED_HEADER = "millrace-untouched";
@@ -16,6 +16,13 @@ export function tooLarge(size: string): HttpResponse {
   return refusal(
     "too_large",
     `The request is ${size} bytes, and the limit is ${MAX_REQUEST_BYTES} (2 MiB). Split it, or compress it with gzip.`,
+  );
+}
+
+export function tlsRequired(): HttpResponse {
+  return refusal(
+    "tls_required",
+    "This cluster takes no plain HTTP. Use https:// on the same port, and trust the cluster's certificate authority.",
   );
 }
 

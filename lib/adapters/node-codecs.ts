@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { createHash, createHmac } from "node:crypto";
 import { createRequire } from "node:module";
 import { promisify } from "node:util";
 import zlib from "node:zlib";
@@ -36,8 +36,8 @@ function sha256(bytes: Uint8Array): Uint8Array {
   return plainBytes(createHash("sha256").update(bytes).digest());
 }
 
-async function gzip(bytes: Uint8Array): Promise<Uint8Array> {
-  return plainBytes(await deflate(bytes, { chunkSize: CHUNK_BYTES }));
+async function gzip(bytes: Uint8Array, level?: number): Promise<Uint8Array> {
+  return plainBytes(await deflate(bytes, { level, chunkSize: CHUNK_BYTES }));
 }
 
 async function gunzip(bytes: Uint8Array, limitBytes: number): Promise<Uint8Array> {
@@ -65,6 +65,7 @@ export const nodeCodecs: Codecs = {
   crc32c: nativeCrc32c() ?? portableCrc32c,
   joinSpentChunks,
   sha256,
+  hmacSha256: (key, text) => plainBytes(createHmac("sha256", key).update(text).digest()),
   md5: (text) => createHash("md5").update(text).digest("hex"),
   gzip,
   gunzip,

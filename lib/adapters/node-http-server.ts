@@ -6,7 +6,8 @@ import { decodeText, joinBytes } from "#core/runtime/bytes.ts";
 import { sleep } from "#core/runtime/clock.ts";
 import { Emitter, waitUntil } from "#core/runtime/events.ts";
 import type { HttpHandler, HttpRequest, HttpResponse } from "#core/runtime/http.ts";
-import { isLoopback, listenOn } from "./addresses.ts";
+import { isLoopback } from "#core/runtime/loopback.ts";
+import { listenOn } from "./addresses.ts";
 import { Backpressure } from "./http-backpressure.ts";
 import { Exchange, type ServerState } from "./http-exchange.ts";
 import { MemoryPool } from "./http-memory-pool.ts";
@@ -14,6 +15,8 @@ import { queued } from "./http-queue.ts";
 import { unreadable } from "./http-refusals.ts";
 import { nodeClock } from "./node-clock.ts";
 import { systemCode } from "./node-values.ts";
+import type { ServerIdentity } from "./tls/identity.ts";
+import { terminateTls } from "./tls/termination.ts";
 
 const MAX_CONNECTIONS = 16_384;
 /** Unanswered requests on one connection. */
@@ -40,6 +43,15 @@ const DEFAULT_LIMITS = {
 
 type Limits = typeof DEFAULT_LIMITS;
 
+export interface ServerOptions extends Partial<Limits> {
+  /** With it, the server speaks HTTPS. */
+  readonly identity?: ServerIdentity | undefined;
+  /** Whether it then also takes plain HTTP. A health check is taken in any case. */
+  readonly allowsPlain?: () => boolean;
+  /** It is on loopback, and yet meant to be reached by another name. */
+  readonly answersAnyHost?: boolean;
+}
+
 export interface CloseOptions {
   /** How long requests under way may take before they are cut off. */
   readonly graceMs: number;
@@ -58,12 +70,13 @@ export interface HttpServer {
 export async function serveHttp(
   address: string,
   handler: HttpHandler,
-  overrides: Partial<Limits> = {},
+  { identity, allowsPlain = () => !identity, answersAnyHost, ...overrides }: ServerOptions = {},
 ): Promise<HttpServer> {
   const limits = { ...DEFAULT_LIMITS, ...overrides };
   const state: ServerState = {
     handler: queued(handler, limits.queuedMs),
-    localOnly: isLoopback(address),
+    localOnly: isLoopback(address) && !answersAnyHost,
+    allowsPlain,
     slowClientMs: limits.slowClientMs,
     requestBytes: limits.requestBytes,
     budget: new MemoryPool(limits.bufferedBytes, limits.slowClientWhenFullMs),
@@ -115,6 +128,10 @@ export async function serveHttp(
     );
   });
 
+  // A plain request is read, so that it can be told what is wrong.
+  const endHandshakes =
+    identity && terminateTls(server, { proof: identity, acceptsPlain: () => true });
+
   async function close({ graceMs, endsEarly }: CloseOptions): Promise<void> {
     state.closing = true;
     // The HTTP server's own `close` would also cut the idle connections.
@@ -124,11 +141,12 @@ export async function serveHttp(
       if (exchange.request && endsEarly?.(exchange.request)) exchange.abort();
     }
     await waitUntil(() => exchanges.size === 0, [finished], { clock: nodeClock, limitMs: graceMs });
+    endHandshakes?.();
     server.close().closeAllConnections();
   }
 
   const bound = await listenOn(server, address);
-  return { address: bound, url: `http://${bound}`, close };
+  return { address: bound, url: `${identity ? "https" : "http"}://${bound}`, close };
 }
 
 function createServer(limits: Limits): http.Server {
@@ -154,6 +172,7 @@ function closeWithoutTraces(socket: Duplex): void {
   socket.once("close", () => (Error.stackTraceLimit = stackTraceLimit));
 }
 
+/** Under TLS this counts the bytes of requests, and not those of the handshake. */
 function isUnused(socket: Duplex): boolean {
   return (socket as net.Socket).bytesRead === 0;
 }

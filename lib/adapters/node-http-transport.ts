@@ -1,20 +1,38 @@
+import tls from "node:tls";
 import { Agent, type Dispatcher } from "undici";
 import { failure } from "#core/protocol/errors.ts";
 import type { CancelSignal } from "#core/runtime/cancellation.ts";
 import { MillraceError, messageOf } from "#core/runtime/errors.ts";
 import type { HttpHeaders, HttpResponse, HttpTransport } from "#core/runtime/http.ts";
-import { plainBytes, systemCode } from "./node-values.ts";
+import { isCertificateFault, plainBytes, systemCode } from "./node-values.ts";
 import { joinSpentChunks } from "./spent-chunks.ts";
 
 /** Far above any answer of Millrace's. It stops whatever else may live at a mistyped address. */
 const RESPONSE_LIMIT_BYTES = 64 * 1024 * 1024;
 
+export interface TransportOptions {
+  readonly idleMs?: number;
+  /** A certificate authority, in PEM, to trust beside the usual ones. */
+  readonly ca?: string | undefined;
+}
+
 /**
  * Keeps connections open for reuse. An idle one does not keep the process alive, and is closed
  * after `idleMs`, or before the server would close it.
  */
-export function createHttpTransport({ idleMs = 600_000 } = {}): HttpTransport {
-  const agent = new Agent({ keepAliveMaxTimeout: idleMs, headersTimeout: 0, bodyTimeout: 0 });
+export function createHttpTransport({
+  idleMs = 600_000,
+  ca,
+}: TransportOptions = {}): HttpTransport {
+  const connect = ca
+    ? { secureContext: tls.createSecureContext({ ca: [ca, ...tls.rootCertificates] }) }
+    : {};
+  const agent = new Agent({
+    keepAliveMaxTimeout: idleMs,
+    headersTimeout: 0,
+    bodyTimeout: 0,
+    connect,
+  });
   return (baseUrl, { method, target, headers, body, signal }) =>
     new Promise((resolve, reject) => {
       const { origin, pathname } = new URL(baseUrl);
@@ -91,6 +109,10 @@ class Call implements Dispatcher.DispatchHandler {
     }
     // A host with several addresses fails with an error that has a code and no message.
     const reason = messageOf(cause) || systemCode(cause);
+    if (isCertificateFault(cause)) {
+      const message = `The certificate of ${this.origin} is not to be trusted: ${reason}. Check the address, and give the cluster's authority as the client's "ca", or as --ca.`;
+      return this.reject(new MillraceError("untrusted_certificate", message, { cause }));
+    }
     const [code, message] = this.controller
       ? ["connection_failed", `The request to ${this.origin} broke off: ${reason}.`]
       : ["connection_refused", `Cannot connect to ${this.origin}: ${reason}.`];

@@ -1,9 +1,11 @@
 import net from "node:net";
+import tls from "node:tls";
 import { joinInto, NO_BYTES, totalBytes } from "#core/runtime/bytes.ts";
 import { MillraceError, messageOf } from "#core/runtime/errors.ts";
 import type { Connection, Listener, Network } from "#core/runtime/network.ts";
 import { listenOn, parseAddress } from "./addresses.ts";
 import { plainBytes, systemCode } from "./node-values.ts";
+import { PRESHARED_KEY_OPTIONS, terminateTls, type Termination } from "./tls/termination.ts";
 
 /** Probes keep idle connections known to firewalls, and find peers whose host has vanished. */
 const SOCKET_OPTIONS = { noDelay: true, keepAlive: true, keepAliveInitialDelay: 15_000 };
@@ -75,9 +77,31 @@ class TcpConnection implements Connection {
   };
 }
 
-function connect(address: string, timeoutMs: number): Promise<Connection> {
+/** It trusts no certificate, so only a listener with the same key gets through the handshake. */
+let presharedKeyContext: tls.SecureContext | undefined;
+
+function connect(address: string, timeoutMs: number, psk?: Uint8Array): Promise<Connection> {
+  if (!psk) return connectTcp(address, timeoutMs);
+  return connectTcp(address, timeoutMs, {
+    secureContext: (presharedKeyContext ??= tls.createSecureContext(PRESHARED_KEY_OPTIONS)),
+    pskCallback: () => ({ psk, identity: "millrace" }),
+    checkServerIdentity: () => new Error("it offered a certificate"),
+  }).catch((error: MillraceError) => {
+    if (!systemCode(error.cause)?.startsWith("ERR_SSL_")) throw error;
+    const message = `${address} does not know this cluster's secret. Check that both use one table.`;
+    throw new MillraceError("wrong_secret", message, { retryable: true });
+  });
+}
+
+export function connectTcp(
+  address: string,
+  timeoutMs: number,
+  secure?: tls.ConnectionOptions,
+): Promise<Connection> {
   return new Promise((resolve, reject) => {
-    const socket = net.connect({ ...parseAddress(address), ...SOCKET_OPTIONS });
+    const { host, port } = parseAddress(address);
+    const plain = net.connect({ host, port, ...SOCKET_OPTIONS });
+    const socket = secure ? tls.connect({ socket: plain, host, ...secure }) : plain;
     const fail = (cause: unknown) => {
       clearTimeout(timer);
       socket.destroy();
@@ -87,26 +111,29 @@ function connect(address: string, timeoutMs: number): Promise<Connection> {
       reject(new MillraceError(code, message, { retryable: true, cause }));
     };
     const timer = setTimeout(() => fail(`no answer in ${Math.round(timeoutMs)} ms`), timeoutMs);
-    socket.on("error", fail).once("connect", () => {
+    socket.on("error", fail).once(secure ? "secureConnect" : "connect", () => {
       clearTimeout(timer);
       resolve(new TcpConnection(socket.off("error", fail)));
     });
   });
 }
 
-async function listen(
+export async function listenTcp(
   address: string,
   accept: (connection: Connection) => void,
+  termination?: Termination,
 ): Promise<Listener> {
   const server = net.createServer(SOCKET_OPTIONS, (socket) => accept(new TcpConnection(socket)));
+  const endHandshakes = termination && terminateTls(server, termination);
   return {
     address: await listenOn(server, address),
     close() {
       // The port is free at once. Node's callback would wait for the open connections too.
       server.close();
+      endHandshakes?.();
       return Promise.resolve();
     },
   };
 }
 
-export const nodeNetwork: Network = { connect, listen };
+export const nodeNetwork: Network = { connect, listen: listenTcp };

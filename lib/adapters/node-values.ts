@@ -11,3 +11,8 @@ export function systemCode(error: unknown): string | undefined {
   const code = (error as { code?: unknown } | null | undefined)?.code;
   return typeof code === "string" ? code : undefined;
 }
+
+/** Whether TLS failed because the server's certificate is not to be trusted. */
+export function isCertificateFault(error: unknown): boolean {
+  return /CERT|^UNABLE_TO_VERIFY_LEAF_SIGNATURE$/.test(systemCode(error) ?? "");
+}

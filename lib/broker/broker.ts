@@ -8,13 +8,14 @@ import { recoverJournal } from "#storage/log/journal-recovery.ts";
 import { identify } from "./identity.ts";
 import { retryAtStart } from "./membership.ts";
 import { awaitRecovery } from "./recovering.ts";
-import type { BrokerOptions, BrokerRun } from "./run.ts";
+import { allowsPlainHttp, type BrokerOptions, type BrokerRun } from "./run.ts";
 import { serve } from "./serving.ts";
 
 export interface Broker extends BrokerRun {
   readonly id: string;
   /** Its first run found that the cluster needs recovery, for this reason. */
   readonly needsRecovery: string | undefined;
+  readonly allowsPlainHttp: () => boolean;
 }
 
 /** Resolves once the broker has recovered its logs and joined the cluster, or found its table old. */
@@ -25,12 +26,14 @@ export async function startBroker(runtime: Runtime, options: BrokerOptions): Pro
     failure("unavailable", "This broker is starting anew. Retry.", { written: "no" }),
   );
   let run: BrokerRun | undefined;
+  let latest: Metadata | undefined;
 
   async function start(): Promise<string | undefined> {
     await recoverJournal(runtime);
     const metadata = new Metadata(runtime);
     const need = await retryAtStart(runtime, () => findRecoveryNeed(runtime, metadata));
     await retryAtStart(runtime, () => metadata.loadBrokers());
+    latest = metadata;
     // A process does nothing before it is registered, so no number is ever acted on twice.
     const self = { broker: id, process: (metadata.cache.broker(id)?.process ?? 0) + 1 };
     let isOver = false;
@@ -55,6 +58,7 @@ export async function startBroker(runtime: Runtime, options: BrokerOptions): Pro
   return {
     id,
     needsRecovery: await steps.run(start),
+    allowsPlainHttp: () => !latest || allowsPlainHttp(options, latest),
     handle: (request) => (run?.handle ?? restarting)(request),
     acceptKafka: (connection) => (run ? run.acceptKafka(connection) : connection.close()),
     handOver: async () => (await steps.run(() => Promise.resolve(run)))?.handOver(),

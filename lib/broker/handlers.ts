@@ -1,16 +1,19 @@
 // Which part answers each call between processes, each HTTP request, and each of Kafka's.
 import { BROKERS_SCOPE } from "#cluster/metadata/change-feed.ts";
 import type { Handlers } from "#cluster/rpc/messages.ts";
+import type { ConnectionDetails } from "#core/protocol/cluster.ts";
 import { failure } from "#core/protocol/errors.ts";
 import type { MillraceError } from "#core/runtime/errors.ts";
 import type { HttpHandler } from "#core/runtime/http.ts";
 import { createBrokerApi } from "#frontends/http/broker-api.ts";
 import { kafkaHandlers } from "#frontends/kafka/handlers.ts";
 import { KafkaServer } from "#frontends/kafka/server.ts";
+import type { KeyLookup } from "#services/access/authentication.ts";
+import { TokenIssuer } from "#services/access/token-issuer.ts";
 import { recoverLostDisks } from "#services/recovery/lost-disks.ts";
 import { outlastingRequests } from "#services/recovery/recovery-jobs.ts";
 import type { Parts } from "./parts.ts";
-import type { BrokerOptions } from "./run.ts";
+import { allowsPlainHttp, type BrokerOptions } from "./run.ts";
 
 export function rpcHandlersOf(parts: Parts): Handlers {
   const { metadata, refresher, liveness, keys, replicas, leaders, gate, append } = parts;
@@ -40,6 +43,7 @@ export function rpcHandlersOf(parts: Parts): Handlers {
     surveyDisk: notRecovering,
     findCommits: notRecovering,
     keyStatus: ({ id }) => ({ isRevoked: keys.isRevoked(id) }),
+    spendQuota: (spending) => parts.quotaKeeper.ledger.spend(spending),
     throughput: ({ fromMs }) => metrics.throughput.since(fromMs),
     faults: async () => ({ faults: await cluster.faults.own() }),
     routes: ({ name, known }) => metadata.cache.itemsOfTopic(name, known),
@@ -51,11 +55,16 @@ export function rpcHandlersOf(parts: Parts): Handlers {
   };
 }
 
-export function httpHandlerOf(parts: Parts, requiresKeys: boolean): HttpHandler {
+export function httpHandlerOf(parts: Parts, options: BrokerOptions): HttpHandler {
   const { runtime, metadata, router, liveness, keys, reader, transactions, groups } = parts;
   const { topics, truncator, counter, isClosing, cluster, metrics, catalogWriter } = parts;
   const api = createBrokerApi({
-    ...{ runtime, router, keys, requiresKeys, reader, transactions, groups, cluster, metrics },
+    ...{ runtime, router, reader, transactions, groups, cluster, metrics },
+    keyStore: keys.store,
+    keys: keyLookupOf(parts, options),
+    quotas: parts.quotaKeeper,
+    tokens: new TokenIssuer({ runtime, metadata, keys }, options.sts),
+    connection: () => connectionOf(parts, options),
     ...{ topics, truncator, counter, isClosing },
     produce: parts.produce,
     subscriptions: parts.subscriptions,
@@ -72,13 +81,30 @@ export function httpHandlerOf(parts: Parts, requiresKeys: boolean): HttpHandler 
 }
 
 export function kafkaServerOf(parts: Parts, options: BrokerOptions): KafkaServer {
-  const { requiresKeys, autoCreatesTopics = false } = options;
+  const { autoCreatesTopics = false } = options;
   return new KafkaServer({
     runtime: parts.runtime,
     formatLevel: parts.metadata.formatLevel,
-    keys: requiresKeys ? parts.keys : "open",
+    keys: keyLookupOf(parts, options),
+    quotas: parts.quotaKeeper,
     handlers: kafkaHandlers({ ...parts, autoCreatesTopics }),
   });
+}
+
+function keyLookupOf({ keys, metadata }: Parts, { requiresKeys }: BrokerOptions): KeyLookup {
+  return requiresKeys ? { find: (id) => keys.find(id), secret: metadata.secret } : "open";
+}
+
+function connectionOf({ metadata }: Parts, options: BrokerOptions): ConnectionDetails {
+  const { tls, privateUrl, probeFunction } = options;
+  return {
+    brokers: metadata.cache
+      .brokers()
+      .map(({ url, zone, kafkaAddress }) => ({ url, zone, kafkaAddress })),
+    certificate: tls?.certificate ?? null,
+    plainHttp: allowsPlainHttp(options, metadata),
+    ...{ privateUrl, probeFunction },
+  };
 }
 
 function stillServing({ self }: Parts): MillraceError {

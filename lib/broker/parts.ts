@@ -10,6 +10,7 @@ import { Router } from "#cluster/routing/router.ts";
 import { RpcClient } from "#cluster/rpc/client.ts";
 import type { BrokerProcess } from "#core/protocol/state.ts";
 import type { Functions } from "#core/runtime/functions.ts";
+import { QuotaKeeper } from "#services/access/quota-keeper.ts";
 import { ClusterAdmin } from "#services/admin/cluster-admin.ts";
 import type { AdminContext } from "#services/admin/context.ts";
 import { isRevokedAtPeers } from "#services/admin/revocations.ts";
@@ -75,6 +76,8 @@ function assembleBase(
   const isRevoked = (id: string) => isRevokedAtPeers(router, liveness, id);
   const keys = new KeyCache({ ...runtime, clock: clock.machine }, isRevoked);
 
+  const quotaKeeper = new QuotaKeeper(runtime, metadata, rpc);
+
   const tier = new Tier(runtime);
   const reader = new Reader(runtime, router, broker, tier);
   const { positions } = reader;
@@ -108,7 +111,7 @@ function assembleBase(
   return {
     ...{ runtime, self, metadata, rpc, router, poller, refresher, announcer, liveness, keys },
     ...{ space, tier, replicas, tierKeeper, leaders, seamKeeper, gate, inheritedIds, keyWatch },
-    ...{ writer, appender, offsetLookup, reader, transactions },
+    ...{ writer, appender, offsetLookup, reader, transactions, quotaKeeper },
   };
 }
 

@@ -44,7 +44,9 @@ export async function awaitRecovery(context: RunContext, need: RecoveryNeed): Pr
   });
   logger.error("the cluster needs recovery", { reason: need.reason });
 
-  const keys = options.requiresKeys ? recoveryKeys(runtime) : "open";
+  const keys = options.requiresKeys
+    ? { ...recoveryKeys(runtime), secret: metadata.secret }
+    : "open";
   return {
     handle: createRecoveryApi(runtime, () => needsRecovery(need), { recover, keys }),
     acceptKafka: (connection) => connection.close(),

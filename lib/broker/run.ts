@@ -7,6 +7,7 @@ import type { Functions } from "#core/runtime/functions.ts";
 import type { HttpHandler } from "#core/runtime/http.ts";
 import type { Connection } from "#core/runtime/network.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
+import type { StsOptions } from "#services/access/sts.ts";
 import { register, retryAtStart } from "./membership.ts";
 
 export interface BrokerOptions {
@@ -21,6 +22,14 @@ export interface BrokerOptions {
   /** Whether a Kafka client may create a topic by asking for its metadata. */
   readonly autoCreatesTopics?: boolean | undefined;
   readonly requiresKeys: boolean;
+  /** Present if its listeners speak TLS. The certificate is their authority's. */
+  readonly tls?: { readonly certificate: string; readonly allowsPlainHttp: boolean } | undefined;
+  /** An address that leads to some broker, whichever there are. */
+  readonly privateUrl?: string | undefined;
+  /** Without it, no role can sign in. */
+  readonly sts?: StsOptions | undefined;
+  /** A function that does nothing, for `millrace doctor` to push to. */
+  readonly probeFunction?: string | undefined;
   /** What subscriptions push to. */
   readonly functions: Functions;
   /** How long a broker may be down before a spare takes its replicas. */
@@ -59,9 +68,24 @@ export async function join(
   const { broker: id, process } = self;
   const { slot, zone, url, kafkaAddress } = options;
   const secret = await retryAtStart(runtime, metadata.secret);
-  const listener = await serveRpc(runtime, options.rpcAddress, { broker: id, secret, handlers });
-  const addresses = { url, rpcAddress: listener.address, kafkaAddress };
+  const tls = options.tls && { acceptsPlain: () => isUpgrading(metadata) };
+  const listener = await serveRpc(runtime, options.rpcAddress, {
+    broker: id,
+    secret,
+    handlers,
+    tls,
+  });
+  const addresses = { url, rpcAddress: listener.address, speaksTls: tls && true, kafkaAddress };
   const registration = { id, process, slot, zone, ...addresses, formatLevel: NEWEST_FORMAT_LEVEL };
   await retryAtStart(runtime, () => register(metadata, registration));
   return { listener, registration };
+}
+
+/** A release without TLS may still be calling, or come back in a rollback. */
+export function isUpgrading({ formatLevel }: Metadata): boolean {
+  return !formatLevel.allows("Refusing calls without TLS");
+}
+
+export function allowsPlainHttp({ tls }: BrokerOptions, metadata: Metadata): boolean {
+  return !tls || tls.allowsPlainHttp || isUpgrading(metadata);
 }

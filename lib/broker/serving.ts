@@ -51,7 +51,7 @@ export async function serve(context: RunContext): Promise<BrokerRun> {
 
   const kafka = kafkaServerOf(parts, options);
   return {
-    handle: httpHandlerOf(parts, options.requiresKeys),
+    handle: httpHandlerOf(parts, options),
     acceptKafka: (connection) => kafka.accept(connection),
     async handOver() {
       parts.liveness.enter("stopping");

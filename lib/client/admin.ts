@@ -1,9 +1,23 @@
-import type { BrokerStatus, ClusterStatus, ElectionResult } from "#core/protocol/cluster.ts";
+import type {
+  BrokerStatus,
+  ClusterStatus,
+  ConnectionDetails,
+  ElectionResult,
+} from "#core/protocol/cluster.ts";
 import type { GroupList, GroupSummary } from "#core/protocol/groups.ts";
-import type { CreatedKey, Grant, KeyDescription, KeyList, NewKey } from "#core/protocol/keys.ts";
+import type {
+  CallerDescription,
+  CreatedKey,
+  Grant,
+  KeyDescription,
+  KeyList,
+  KeyPatch,
+  NewKey,
+} from "#core/protocol/keys.ts";
 import { isValidName } from "#core/protocol/names.ts";
 import type { RecoveryOptions, RecoveryReport } from "#core/protocol/recovery.ts";
 import { subscriptionNameOf } from "#core/protocol/subscriptions.ts";
+import type { Token, TokenOptions } from "#core/protocol/tokens.ts";
 import type {
   Topic,
   TopicDescription,
@@ -23,6 +37,7 @@ import {
   checkName,
   topicPath,
 } from "./connection/api-client.ts";
+import { signInWithRole } from "./connection/role-sign-in.ts";
 import { checkOptions, invalidOption, type OptionKinds } from "./option-check.ts";
 
 const TOPIC_SETTINGS: OptionKinds<TopicSettings> = {
@@ -43,7 +58,13 @@ const TOPIC_SETTINGS: OptionKinds<TopicSettings> = {
   localRetentionMs: "any",
   dedupeWindowMs: "any",
 };
-const KEY_FIELDS: OptionKinds<NewKey> = { name: "any", grants: "any", expiresAt: "any" };
+const KEY_FIELDS: OptionKinds<NewKey> = {
+  name: "any",
+  grants: "any",
+  expiresAt: "any",
+  role: "any",
+  quota: "any",
+};
 const GRANT_FIELDS: OptionKinds<Grant> = { action: "any", topics: "any", groups: "any" };
 
 export type TruncateOptions = CallOptions & Omit<TruncationRequest, "before">;
@@ -168,13 +189,40 @@ export class Keys {
     return pages.flatMap(({ keys }) => keys);
   }
 
+  /** Replaces its quota, within seconds. `null` lifts it. */
+  async update(id: string, patch: KeyPatch, options?: CallOptions): Promise<KeyDescription> {
+    checkOptions("keys.update", patch, { quota: "any" });
+    const call = { method: "PATCH", target: keyPath(id), json: patch };
+    return this.api.json({ ...call, ...callOptions("keys.update", options) });
+  }
+
   /** It takes up to 30 seconds to hold everywhere. */
   async revoke(id: string, options?: CallOptions): Promise<void> {
-    // Not quoted in the message, as it may be the whole key.
-    if (!isValidName(id))
-      throw invalidOption("That is not a key's id. List the keys to see theirs.");
-    return this.api.delete(`/v1/keys/${id}`, "key_not_found", callOptions("keys.revoke", options));
+    return this.api.delete(keyPath(id), "key_not_found", callOptions("keys.revoke", options));
   }
+
+  /** Who the cluster takes this client for. */
+  async caller(options?: CallOptions): Promise<CallerDescription> {
+    return this.api.json({
+      method: "GET",
+      target: "/v1/caller",
+      ...callOptions("keys.caller", options),
+    });
+  }
+
+  /** A token with this client's grants, which serves wherever a key does, as in a Kafka client. */
+  async token(options: TokenOptions = {}): Promise<Token> {
+    checkOptions("keys.token", options, { lifetimeMs: "number" });
+    const { settings, platform } = this.api;
+    if (settings.signsIn) return signInWithRole(platform, settings.urls[0] ?? "", options);
+    return this.api.json({ method: "POST", target: "/v1/caller/token", json: options });
+  }
+}
+
+function keyPath(id: string): string {
+  if (isValidName(id)) return `/v1/keys/${id}`;
+  // Not quoted in the message, as it may be the whole key.
+  throw invalidOption("That is not a key's id. List the keys to see theirs.");
 }
 
 export class Cluster {
@@ -186,6 +234,12 @@ export class Cluster {
       target: "/v1/cluster",
       ...callOptions("cluster.status", options),
     });
+  }
+
+  /** The brokers' addresses and zones, and the certificate of their authority. Any key may ask. */
+  async connection(options?: CallOptions): Promise<ConnectionDetails> {
+    const call = { method: "GET", target: "/v1/connection" };
+    return this.api.json({ ...call, ...callOptions("cluster.connection", options) });
   }
 
   /** Starts moving a broker's replicas away. `status` shows the progress. */

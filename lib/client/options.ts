@@ -1,4 +1,5 @@
 import { MIB } from "#core/protocol/limits.ts";
+import type { Signing } from "#core/protocol/tokens.ts";
 import type { Clock } from "#core/runtime/clock.ts";
 import type { Codecs } from "#core/runtime/codecs.ts";
 import type { MillraceError } from "#core/runtime/errors.ts";
@@ -15,8 +16,16 @@ export interface Platform {
   /** Without `compressor`, brokers unpack what is not gzip. */
   readonly codecs: Pick<Codecs, "crc32c" | "gzip" | "gunzip"> & Partial<Pick<Codecs, "compressor">>;
   readonly transport: HttpTransport;
+  /** Presigns STS's `GetCallerIdentity` with the process's AWS credentials. Only Node can. */
+  readonly presignIdentity?: ((signing: Signing, audience: string) => Promise<string>) | undefined;
   /** Hears of handlers' failures that the application does not listen for. */
   readonly logger?: Pick<Logger, "warn">;
+}
+
+export interface AwsCredentials {
+  readonly accessKeyId: string;
+  readonly secretAccessKey: string;
+  readonly sessionToken?: string;
 }
 
 export interface MillraceOptions {
@@ -25,8 +34,28 @@ export interface MillraceOptions {
   /** An API key, or a function that fetches one: every five minutes, and when one is refused. */
   readonly key?: string | (() => string | Promise<string>) | undefined;
   /**
+   * Without a key, a client on Node signs in with its IAM role when the cluster asks who it is.
+   * A function gives other credentials, as any provider of AWS's SDK does. `false` never signs in.
+   * @default true
+   */
+  readonly iam?: boolean | (() => Promise<AwsCredentials>) | undefined;
+  /** The cluster's certificate authority in PEM, for a client on Node that calls the brokers. */
+  readonly ca?: string | undefined;
+  /** The client's availability zone, such as `us-east-2a`. It then reads from a broker there. */
+  readonly zone?: string | undefined;
+  /**
+   * Sends records without a key only to partitions that are led in `zone`, while there are any.
+   * @default false
+   */
+  readonly keylessInZone?: boolean;
+  /**
+   * `"auto"` compresses the batches that get smaller for it, where a topic has no compression.
+   * @default "auto"
+   */
+  readonly compression?: "auto" | "none";
+  /**
    * Whether to send straight to each partition's leader.
-   * @default true if `url` is a broker's own address
+   * @default true if `url` is a broker's own address, or the stack's `privateUrl`
    */
   readonly direct?: boolean;
   /**
@@ -47,6 +76,11 @@ export interface MillraceOptions {
 export interface Settings {
   readonly urls: readonly string[];
   readonly key: MillraceOptions["key"];
+  readonly signsIn: boolean;
+  readonly hasAuthority: boolean;
+  readonly zone: string | undefined;
+  readonly keylessInZone: boolean;
+  readonly compression: "auto" | "none";
   readonly direct: boolean | undefined;
   readonly retryForMs: number;
   readonly bufferBytes: number;
@@ -59,6 +93,11 @@ export const MAX_RETRY_FOR_MS = 600_000;
 const CLIENT_OPTIONS: OptionKinds<MillraceOptions> = {
   url: "any",
   key: "any",
+  iam: "any",
+  ca: "any",
+  zone: "any",
+  keylessInZone: "boolean",
+  compression: "any",
   direct: "boolean",
   retryForMs: "number",
   bufferBytes: "number",
@@ -76,9 +115,32 @@ export function settingsOf(options: MillraceOptions): Settings {
   if (!(bufferBytes >= 1 && Number.isFinite(bufferBytes))) {
     throw invalidOption(`bufferBytes must be a positive number, not ${bufferBytes}.`);
   }
-  const { key } = options;
+  const common = { urls: [...new Set(urls)], direct, retryForMs, bufferBytes, onRetry };
+  return { ...common, ...accessOf(options), ...trafficOf(options) };
+}
+
+function accessOf({ key, iam = true, ca }: MillraceOptions) {
   if (key !== undefined && typeof key !== "function") checkedKey(key);
-  return { urls: [...new Set(urls)], key, direct, retryForMs, bufferBytes, onRetry };
+  if (typeof iam !== "boolean" && typeof iam !== "function") {
+    throw invalidOption("iam must be true, false, or a function that gives AWS credentials.");
+  }
+  if (ca !== undefined && !String(ca).includes("-----BEGIN CERTIFICATE-----")) {
+    throw invalidOption("ca must be a certificate in PEM: its text, and not the name of its file.");
+  }
+  return { key, signsIn: key === undefined && iam !== false, hasAuthority: ca !== undefined };
+}
+
+function trafficOf({ zone, keylessInZone = false, compression = "auto" }: MillraceOptions) {
+  if (zone !== undefined && typeof zone !== "string") {
+    throw invalidOption('zone must be the name of an availability zone, such as "us-east-2a".');
+  }
+  if (keylessInZone && !zone) throw invalidOption("keylessInZone needs the option zone.");
+  if (compression !== "auto" && compression !== "none") {
+    throw invalidOption(
+      'compression must be "auto" or "none". A topic\'s setting chooses a codec.',
+    );
+  }
+  return { zone, keylessInZone, compression };
 }
 
 /** A key that was read from a file often ends in a newline. No message repeats any of it. */

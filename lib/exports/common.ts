@@ -40,14 +40,19 @@ export type {
   TransactionResult,
 } from "#client/group/transaction.ts";
 export type { TransformHandler } from "#client/group/transformer.ts";
-export type { BrokerStatus, ClusterStatus, ElectionResult } from "#core/protocol/cluster.ts";
+export type {
+  BrokerStatus,
+  ClusterStatus,
+  ConnectionDetails,
+  ElectionResult,
+} from "#core/protocol/cluster.ts";
 export type {
   GroupDescription,
   GroupSummary,
   SeekResult,
   SeekTarget,
 } from "#core/protocol/groups.ts";
-export type { CreatedKey, Grant, KeyDescription, NewKey } from "#core/protocol/keys.ts";
+export type { CreatedKey, Grant, KeyDescription, NewKey, Quota } from "#core/protocol/keys.ts";
 export type { PushEvent, PushRecord, PushReply } from "#core/protocol/push-event.ts";
 export type { Gap } from "#core/protocol/reads.ts";
 export type { RecoveryOptions, RecoveryReport } from "#core/protocol/recovery.ts";
@@ -64,6 +69,7 @@ export type {
   TopicPatch,
   TopicSettings,
 } from "#core/protocol/topics.ts";
+export type { Token } from "#core/protocol/tokens.ts";
 export type { TransactionList, TransactionStatus } from "#core/protocol/transactions.ts";
 export type { Truncation, TruncationPoint } from "#core/protocol/truncation.ts";
 export { MillraceError } from "#core/runtime/errors.ts";

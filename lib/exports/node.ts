@@ -1,8 +1,4 @@
-import { carryingTrace } from "#adapters/lambda-trace.ts";
-import { nodeClock } from "#adapters/node-clock.ts";
-import { nodeCodecs } from "#adapters/node-codecs.ts";
-import { createHttpTransport } from "#adapters/node-http-transport.ts";
-import { nodeRandom } from "#adapters/node-random.ts";
+import { nodePlatform } from "#adapters/node-platform.ts";
 import { Millrace as Client } from "#client/millrace.ts";
 import type { MillraceOptions } from "#client/options.ts";
 
@@ -10,13 +6,6 @@ export * from "./common.ts";
 
 export class Millrace extends Client {
   constructor(options: MillraceOptions) {
-    const transport = carryingTrace(createHttpTransport());
-    super(options, {
-      clock: nodeClock,
-      random: nodeRandom,
-      codecs: nodeCodecs,
-      transport,
-      logger: console,
-    });
+    super(options, { ...nodePlatform({ ca: options?.ca, iam: options?.iam }), logger: console });
   }
 }

@@ -13,6 +13,10 @@ export interface TestClusterOptions {
   readonly brokers?: number;
   /** Requires API keys. `client` then has the admin key. @default false */
   readonly auth?: boolean;
+  /** Uses TLS everywhere. `client` then trusts the cluster's authority. @default false */
+  readonly tls?: boolean;
+  /** A stand-in for STS, through which IAM roles sign in. */
+  readonly stsEndpoint?: string;
   /** @default a free one */
   readonly port?: number;
   /** The first broker's, for Kafka's clients. @default a free one */
@@ -31,6 +35,8 @@ const CLUSTER_OPTIONS: OptionKinds<TestClusterOptions> = {
   topics: "any",
   brokers: "number",
   auth: "boolean",
+  tls: "boolean",
+  stsEndpoint: "any",
   port: "number",
   kafkaPort: "number",
   autoCreateTopics: "boolean",
@@ -45,6 +51,8 @@ export interface TestCluster extends AsyncDisposable {
   readonly kafkaBootstrap: string;
   /** With `auth`. */
   readonly adminKey: string | undefined;
+  /** With `tls`: the certificate of the cluster's authority, in PEM. */
+  readonly ca: string | undefined;
   /** Holds `cluster.json`, which lists every process, and `logs/`. */
   readonly dataDir: string;
   readonly client: Millrace;
@@ -55,7 +63,7 @@ export interface TestCluster extends AsyncDisposable {
 /** Starts the cluster of `millrace dev` for a test. Any number can run side by side. */
 export async function startCluster(options: TestClusterOptions = {}): Promise<TestCluster> {
   checkOptions("startCluster", options, CLUSTER_OPTIONS);
-  const { topics = {}, brokers = 3, port = 0, auth = false } = options;
+  const { topics = {}, brokers = 3, port = 0, auth = false, tls, stsEndpoint } = options;
   const { kafkaPort = 0, autoCreateTopics, functions, lambdaEndpoint } = options;
   const dataDir = options.dataDir ?? (await mkdtemp(join(tmpdir(), "millrace-")));
   let cluster: LocalCluster | undefined;
@@ -71,15 +79,24 @@ export async function startCluster(options: TestClusterOptions = {}): Promise<Te
   try {
     const keepsData = options.dataDir !== undefined;
     cluster = await startLocalCluster({
-      ...{ dataDir, brokers, port, auth, keepsData },
+      ...{ dataDir, brokers, port, auth, tls, stsEndpoint, keepsData },
       ...{ kafkaPort, autoCreateTopics, functions, lambdaEndpoint },
     });
-    const { url, kafkaBootstrap, adminKey } = cluster;
-    client = new Millrace({ url, key: adminKey });
+    const { url, kafkaBootstrap, adminKey, ca } = cluster;
+    client = new Millrace({ url, key: adminKey, ca });
     for (const [name, settings] of Object.entries(topics)) {
       await client.topics.create(name, { replicas: Math.min(3, brokers), ...settings });
     }
-    return { url, kafkaBootstrap, adminKey, dataDir, client, stop, [Symbol.asyncDispose]: stop };
+    return {
+      url,
+      kafkaBootstrap,
+      adminKey,
+      ca,
+      dataDir,
+      client,
+      stop,
+      [Symbol.asyncDispose]: stop,
+    };
   } catch (error) {
     await stop();
     throw error;

@@ -1,5 +1,6 @@
 // Measures real local clusters, one for each scenario. docs/performance.md has the figures.
 import { Argument, Command, InvalidArgumentError } from "commander";
+import { noisyTenant, tlsCost, zoneTraffic } from "./aws.ts";
 import { brokerScale } from "./broker-scale.ts";
 import { consolePartitions, consoleRecords, consoleTopics } from "./console.ts";
 import { frozenTable, loneSurvivor, rollingRestart } from "./continuity.ts";
@@ -57,6 +58,9 @@ const SCENARIOS: Record<string, Scenario> = {
   "group-restart": groupRestart,
   "waiting-polls": waitingPolls,
   "many-commits": manyCommits,
+  "tls-cost": tlsCost,
+  "noisy-tenant": noisyTenant,
+  "zone-traffic": zoneTraffic,
   "push-latency": pushLatency,
   "push-concurrency": pushConcurrency,
   "many-workers": manyWorkers,

@@ -13,7 +13,10 @@ const DAY_MS = 86_400_000;
 
 function withQueue<T>(work: (queue: Millrace, cluster: Cluster) => Promise<T>): Promise<T> {
   return withCluster({}, async (cluster) => {
-    await using queue = new Millrace({ url: cluster.brokers.map(({ url }) => url) });
+    await using queue = new Millrace({
+      url: cluster.brokers.map(({ url }) => url),
+      compression: "none",
+    });
     await cluster.createTopic("jobs", { partitions: 1 });
     await queue.subscriptions.create("jobs", { topic: "jobs" });
     return await work(queue, cluster);

@@ -12,6 +12,7 @@ export const tierOutage: Scenario = async ({ megabytes = 1000 }) => {
   await cluster.createTopic("probe", { partitions: 1 });
   let full = deferred();
   await using client = new Millrace({
+    compression: "none",
     url: cluster.brokers.map(({ url }) => url),
     onRetry: ({ code }) => code === "disk_full" && full.resolve(),
   });

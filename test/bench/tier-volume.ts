@@ -21,7 +21,10 @@ export const tierVolume: Scenario = async ({ megabytes = 10_000, trials = 3, sec
   await using cluster = await startCluster({ diskLimitBytes, restartDelayMs: 0 });
   await cluster.createTopic(TOPIC, { partitions: PARTITIONS });
   await cluster.createTopic("tail", { partitions: PARTITIONS });
-  await using client = new Millrace({ url: cluster.brokers.map(({ url }) => url) });
+  await using client = new Millrace({
+    url: cluster.brokers.map(({ url }) => url),
+    compression: "none",
+  });
   const filler = new Filler(client.topic(TOPIC));
   const figures: Figure[] = [];
   let peakBytes = 0;
@@ -64,7 +67,10 @@ export const tierVolume: Scenario = async ({ megabytes = 10_000, trials = 3, sec
 export const bucketReplay: Scenario = async ({ megabytes = 1000, trials = 3 }) => {
   await using cluster = await startCluster({});
   await cluster.createTopic(TOPIC, { partitions: PARTITIONS, localRetentionMs: 0 });
-  await using client = new Millrace({ url: cluster.brokers.map(({ url }) => url) });
+  await using client = new Millrace({
+    url: cluster.brokers.map(({ url }) => url),
+    compression: "none",
+  });
   const filler = new Filler(client.topic(TOPIC));
   await filler.write(megabytes);
   await tierEverything(cluster);

@@ -49,7 +49,7 @@ test("a request that is stuck holds up other partitions only briefly", async () 
 test("a call that fills the buffer without filling any batch is sent, in large batches", async () => {
   await using world = await simulate();
   await world.createTopic("t", { partitions: 24 });
-  const tap = tappedClient(world, { bufferBytes: 5 * MIB });
+  const tap = tappedClient(world, { bufferBytes: 5 * MIB, compression: "none" });
   const topic = tap.queue.topic("t");
   const valueOf = (number) => new Uint8Array(20_000).fill(number);
 

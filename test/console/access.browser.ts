@@ -1,4 +1,5 @@
 import type { Tab } from "./chromium.ts";
+import { runMillrace } from "../processes/harness.ts";
 import { consoleFixture } from "./fixture.ts";
 
 const site = consoleFixture({ auth: true });
@@ -115,4 +116,17 @@ test("a key that produces is shown no record", async () => {
   await tab.click("Produce");
   await tab.sees("Written to secrets");
   expect(await tab.front.getByRole("link").count()).toBe(0);
+});
+
+test("millrace console opens it signed in, and no address or request shows the token", async () => {
+  const env = { MILLRACE_URL: site.cluster.url, MILLRACE_KEY: site.cluster.key };
+  const run = runMillrace(["console", "--print"], { env });
+  await run.ended;
+  expect(run.stdout).not.toContain(site.cluster.key);
+
+  await using tab = await site.open(new URL(run.stdout).hash.slice(2));
+  await tab.sees("Sign out");
+  expect([tab.page.url(), ...tab.requests].filter((text) => text.includes("millrace_"))).toEqual(
+    [],
+  );
 });

@@ -48,8 +48,8 @@ export class ApiDriver {
       }),
     );
     this.unproven = new Set(this.operations.map(({ operationId }) => operationId));
-    // An election needs an offline partition.
-    this.unproven.delete("elect");
+    // An election needs an offline partition, and a role's sign-in needs STS.
+    for (const id of ["elect", "describeSigning", "createToken"]) this.unproven.delete(id);
   }
 
   /** For a cluster of four brokers that requires keys. */

@@ -36,6 +36,8 @@ export class Account {
   readonly secrets = new Map<string, string>();
   /** By role: how far ahead the table's clock is in the answers that it gets. */
   readonly tableAheadMs = new Map<string, number>();
+  /** Answers Lambda's two calls, given the role that makes them. */
+  answerLambda: (roleId: string, request, body: Buffer, response) => void;
   private tableUrl: string;
   private bucketUrl: string;
 
@@ -58,11 +60,24 @@ export class Account {
 
   /** All that a process is given beside its template's environment: credentials and an endpoint. */
   async redirection(roleId: string) {
-    const uses = [];
+    const uses = this.uses.get(roleId) ?? [];
     this.uses.set(roleId, uses);
     const url = await serve(this.cleanup, (request, body, response) => {
       const [service, operation] = request.headers["x-amz-target"]?.split(".") ?? [];
-      if (service === "secretsmanager") return this.answerSecrets(operation, body, response);
+      if (service === "secretsmanager") {
+        // Each secret's own policy lets in the role that fills it.
+        const { SecretId: resource } = JSON.parse(String(body));
+        if (!roleId.includes("Resources"))
+          uses.push({ action: `${service}:${operation}`, resource });
+        return this.answerSecrets(operation, body, response);
+      }
+      if (request.url.startsWith("/2015-03-31/"))
+        return this.answerLambda(roleId, request, body, response);
+      if (service === "AmazonSSM") {
+        const resource = `arn:aws:ssm:${REGION}::parameter${JSON.parse(String(body)).Name}`;
+        uses.push({ action: "ssm:GetParameter", resource });
+        return void response.end(JSON.stringify({ Parameter: { Value: "ami-1" } }));
+      }
       uses.push(...(service ? [tableUse(operation, body)] : bucketUses(request, body)));
       const aheadMs = service && this.tableAheadMs.get(roleId);
       const overrides = aheadMs ? { date: new Date(Date.now() + aheadMs).toUTCString() } : {};

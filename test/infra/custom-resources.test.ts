@@ -254,3 +254,30 @@ describe("a subscription", () => {
     expect(await world.call("GET", path)).toMatchObject({ maxAttempts: 12 });
   });
 });
+
+test("a role's grants are made, changed and revoked, and can be made again", async () => {
+  await using world = await simulate();
+  const stack = stackIn(world);
+  const RoleArn = "arn:aws:iam::123456789012:role/billing";
+  const role = { Kind: "Role", Name: "billing", RoleArn, Grants: '[{"action":"cluster"}]' };
+  const limited = { ...role, Quota: '{"requestsPerSecond":5}' };
+  const keys = async () => (await world.call("GET", "/v1/keys")).keys;
+
+  await stack.send("Create", role);
+  const later = { RequestId: "later", PhysicalResourceId: stack.idOf(role) };
+  await stack.send("Update", limited, "Resource", role, later);
+  expect(await keys()).toMatchObject([{ role: RoleArn, quota: { requestsPerSecond: 5 } }]);
+  await stack.send("Delete", limited, "Resource", undefined, later);
+  expect(await keys()).toEqual([]);
+  await stack.send("Create", role, "Resource", undefined, { RequestId: "again" });
+  expect(await keys()).toHaveLength(1);
+});
+
+test("there is one authority however often it is asked for, and its key stays in the secret", async () => {
+  await using world = await simulate();
+  const stack = stackIn(world);
+  const authority = { Kind: "Authority", SecretArn: "arn" };
+  const made = await stack.send("Create", authority);
+  expect(made).toEqual({ Certificate: JSON.parse(stack.values.get("arn")).certificate });
+  expect(await stack.send("Update", authority)).toEqual(made);
+});

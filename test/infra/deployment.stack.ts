@@ -1,49 +1,42 @@
 // One deployment's life, in order, from what a bare `cdk synth` produced. It needs Linux, bash,
 // MinIO, Chromium and Node 24.
-import { execFileSync } from "node:child_process";
 import fs from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Kafka } from "kafkajs";
+import { createHttpTransport } from "#adapters/node-http-transport.ts";
+import { decodeText, NO_BYTES } from "#core/runtime/bytes.ts";
+import { Millrace } from "../../lib/exports/node.ts";
 import { launchChromium, Tab } from "../console/chromium.ts";
 import { ROOT, runMillrace, waitFor } from "../processes/processes.ts";
 import { allows } from "./account.ts";
 import { Deployment } from "./deployment.ts";
+import { ACCOUNT } from "./sts.ts";
 import { STACK_ID, Template } from "./template.ts";
 
 jest.setTimeout(300_000);
 process.setMaxListeners(100);
 
 const HOUR_MS = 3_600_000;
-const directory = fs.mkdtempSync(join(tmpdir(), "millrace-synth-"));
 const brokers = new Map<string, Awaited<ReturnType<Deployment["launch"]>>>();
 let template: Template;
 let deployment: Deployment;
 let adminKey: string;
 
 beforeAll(async () => {
-  const env = {
-    ...process.env,
-    AWS_ENDPOINT_URL: "http://127.0.0.1:9",
-    CDK_DISABLE_CLI_TELEMETRY: "true",
-    CDK_DISABLE_VERSION_CHECK: "1",
-    npm_config_offline: "true",
-  };
-  const flags = ["--no-notices", "--no-lookups", "--strict", "--quiet", "--output", directory];
-  execFileSync("node_modules/.bin/cdk", ["synth", ...flags], { cwd: ROOT, env, stdio: "pipe" });
-  template = new Template(directory);
+  template = Template.synthesize(ROOT, { flags: ["--strict"] });
   deployment = new Deployment(template);
   await deployment.start();
 });
 
 afterAll(async () => {
   await deployment?.stop();
-  fs.rmSync(directory, { recursive: true });
+  template?.[Symbol.dispose]();
 });
 
-function request(method: string, path: string, body?, url = deployment.gateway.url) {
+function request(method: string, path: string, body?) {
   const headers = { authorization: `Bearer ${adminKey}` };
-  return fetch(url + path, { method, headers, body: JSON.stringify(body) });
+  return fetch(deployment.gateway.url + path, { method, headers, body: JSON.stringify(body) });
 }
 
 async function call(...args: Parameters<typeof request>) {
@@ -167,6 +160,62 @@ test("the console signs in and produces", async () => {
   expect(records.map(({ value }) => value)).toContainEqual({ from: "the console" });
 });
 
+test("a role writes over TLS and through the Lambda, and its token signs a Kafka client in", async () => {
+  await declare("Create", "payments");
+  const RoleArn = `arn:aws:iam::${ACCOUNT}:role/checkout`;
+  const Grants = JSON.stringify([{ action: "admin", topics: ["payments"] }]);
+  await deployment.customResource("Create", {
+    Kind: "Role",
+    Name: "checkout",
+    RoleArn,
+    RoleId: "AROAcheckout",
+    Grants,
+  });
+  const credentials = deployment.sts.assume("checkout");
+  const ca = template.output("CaCertificate");
+  await using inside = new Millrace({
+    url: template.output("PrivateUrl"),
+    ca,
+    iam: async () => credentials,
+  });
+  await using outside = new Millrace({ url: deployment.gateway.url, iam: async () => credentials });
+  for (const queue of [inside, outside]) await queue.topic("payments").send({ value: "ours" });
+
+  const producer = new Kafka({
+    ...{ brokers: [template.output("KafkaBootstrap")], ssl: { ca }, logLevel: 0 },
+    sasl: { mechanism: "plain", username: "checkout", password: (await inside.keys.token()).token },
+  }).producer();
+  await producer.connect();
+  await producer.send({ topic: "payments", messages: [{ value: "Kafka's" }] });
+  await producer.disconnect();
+
+  expect((await call("GET", "/v1/topics/payments/records?until=end")).records).toHaveLength(3);
+  const [{ address }] = brokers.values();
+  expect((await fetch(`http://${address}/v1/topics`)).status).toBe(403);
+});
+
+test("the example shop's function handles an order, once its policy lets the brokers call it", async () => {
+  using shop = Template.synthesize(ROOT, {
+    flags: ["--app", "node docs/examples/shop/app.mjs"],
+    stack: "Shop",
+  });
+  shop.attributes.Name = "orders";
+  const subscription = shop.properties(shop.ids("MillraceSubscription")[0]);
+  const status = () => call("GET", "/v1/subscriptions/billing");
+  expect(await deployment.customResource("Create", subscription)).toMatchObject({
+    Status: "SUCCESS",
+  });
+  await call("POST", "/v1/topics/orders/records", { key: "c-17", value: { total: 42 } });
+  await waitFor("the refusal", async () => (await status()).problem?.code === "function_forbidden");
+
+  deployment.stacks.push(shop);
+  await waitFor("the charge", () =>
+    deployment.outputs.some(({ stdout }) => stdout.includes("Charged c-17 42.")),
+  );
+  await call("DELETE", "/v1/subscriptions/billing");
+  deployment.stacks.pop();
+});
+
 test("the doctor finds nothing wrong", async () => {
   const env = { MILLRACE_URL: deployment.gateway.url, MILLRACE_KEY: adminKey };
   const doctor = runMillrace(["doctor"], { env });
@@ -177,7 +226,9 @@ test("the doctor finds nothing wrong", async () => {
     .split("\n")
     .map((line) => JSON.parse(line || "{}"));
   expect([doctor.stderr, findings.filter(({ outcome }) => outcome !== "ok")]).toEqual(["", []]);
-  expect(findings.map(({ check }) => check)).toContain("tiering");
+  expect(findings.map(({ check }) => check)).toEqual(
+    expect.arrayContaining(["tls", "iam", "kafka", "push", "tiering"]),
+  );
 });
 
 describe("under load", () => {
@@ -251,11 +302,20 @@ describe("under load", () => {
   });
 });
 
-test("a boot that fails signals so", async () => {
+test.each([
+  ["in a deploy signals so", "", []],
+  [
+    "outside one has its instance replaced",
+    "[[ $2 == signal-resource ]] && exit 1;",
+    ["terminate-instance-in-auto-scaling-group", "complete-lifecycle-action"],
+  ],
+])("a boot that fails %s", async (_, refusal, steps) => {
   const [id] = brokers.keys();
-  const { instance, boot } = await deployment.launch(id, { standIns: { unzip: "false" } });
+  const standIns = { unzip: "false", sleep: "", aws: `${refusal} true` };
+  const { instance, boot } = await deployment.launch(id, { standIns });
   await boot.ended;
-  expect(signalsOf(instance)).toEqual([expect.stringMatching(/FAILURE$/)]);
+  expect(signalsOf(instance)[0]).toMatch(/FAILURE$/);
+  expect(instance.calls("aws autoscaling").map((line) => line.split(" ")[2])).toEqual(steps);
   await deployment.terminate(instance);
 });
 
@@ -275,10 +335,18 @@ test("each CloudWatch metric is a number in what a broker logs", async () => {
       130_000,
     );
   }
-  const [{ url }] = brokers.values();
-  expect(await (await request("GET", "/metrics", undefined, url)).text()).toContain(
-    "millrace_replicas",
+  const [{ address }] = brokers.values();
+  const scrape = {
+    method: "GET",
+    target: "/metrics",
+    headers: { authorization: `Bearer ${adminKey}` },
+    body: NO_BYTES,
+  };
+  const { body } = await createHttpTransport({ ca: template.output("CaCertificate") })(
+    `https://${address}`,
+    scrape,
   );
+  expect(decodeText(body[0])).toContain("millrace_replicas");
 });
 
 test("each role may do what its code did, and no other action on the table or the bucket", async () => {
@@ -326,10 +394,12 @@ test("each role may do what its code did, and no other action on the table or th
   }
 });
 
-test("the admin key is in no log, answer or template", () => {
+test("neither the admin key nor the authority's is in any log, answer or template", () => {
   const texts = deployment.outputs.flatMap(({ stdout, stderr }) => [stdout, String(stderr)]);
   const secret = adminKey.split("_").at(-1);
   expect(
-    [...texts, JSON.stringify(template.resources)].filter((text) => text.includes(secret)),
+    [...texts, JSON.stringify(template.resources)].filter(
+      (text) => text.includes(secret) || text.includes("PRIVATE KEY"),
+    ),
   ).toEqual([]);
 });

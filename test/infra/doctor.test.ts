@@ -14,8 +14,15 @@ async function complaints(world: World, { key = world.adminKey, proxy = (send) =
       proxy((sent = request) => transport(url, sent), runtime.clock, request),
   };
   const found = {};
-  for await (const finding of examine({ url: world.url, key, retryForMs: 2000 }, platform)) {
-    if (finding.outcome !== "ok") found[finding.check] = `${finding.outcome}: ${finding.detail}`;
+  const connect = (address) => runtime.network.connect(address, 1000);
+  for await (const finding of examine(
+    { url: world.url, key, retryForMs: 2000 },
+    platform,
+    connect,
+  )) {
+    // The simulator has neither. deployment.stack.ts tries them.
+    if (finding.outcome !== "ok" && !["tls", "iam"].includes(finding.check))
+      found[finding.check] = `${finding.outcome}: ${finding.detail}`;
   }
   return found;
 }
@@ -80,4 +87,11 @@ test("gzip passes behind API Gateway, and fails where every request is taken for
   expect(await complaints(world, { proxy: asText })).toMatchObject({
     gzip: failed("application/octet-stream was refused"),
   });
+});
+
+test("it says why a push does not arrive", async () => {
+  await using world = await secured();
+  world.lambda.failure = "function_forbidden";
+  expect(await complaints(world)).toEqual({ push: failed("function_forbidden") });
+  expect((await world.call("GET", "/v1/subscriptions")).subscriptions).toEqual([]);
 });

@@ -13,15 +13,29 @@ export function stackIn(world: World, name = "Shop") {
     read: async (arn) => values.get(arn),
     fill: async (arn, value) => void values.set(arn, values.get(arn) ?? value),
   };
-  const parts = { runtime: runtimeIn(world), secrets };
+  let authorityCount = 0;
+  const createAuthority = async () => ({
+    certificate: `certificate ${++authorityCount}`,
+    privateKey: "private",
+  });
+  const parts = { runtime: runtimeIn(world), secrets, createAuthority };
   const eventOf = (
     RequestType,
     ResourceProperties,
     LogicalResourceId = "Resource",
     OldResourceProperties?,
+    more = {},
   ) => {
     const StackId = `arn:aws:cloudformation:us-east-2:123456789012:stack/${name}/1f3a`;
-    return { RequestType, ResourceProperties, OldResourceProperties, LogicalResourceId, StackId };
+    return {
+      RequestType,
+      ResourceProperties,
+      OldResourceProperties,
+      LogicalResourceId,
+      StackId,
+      RequestId: "first",
+      ...more,
+    };
   };
   return {
     values,

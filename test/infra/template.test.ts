@@ -6,7 +6,7 @@ import { App, CfnParameter, RemovalPolicy, Stack, Validations } from "aws-cdk-li
 import { Certificate } from "aws-cdk-lib/aws-certificatemanager";
 import { AttributeType, Table } from "aws-cdk-lib/aws-dynamodb";
 import { InstanceType, SecurityGroup, SubnetType, Vpc } from "aws-cdk-lib/aws-ec2";
-import { AccountRootPrincipal } from "aws-cdk-lib/aws-iam";
+import { AccountRootPrincipal, Role } from "aws-cdk-lib/aws-iam";
 import { Key } from "aws-cdk-lib/aws-kms";
 import { Code, Function as Lambda, Runtime } from "aws-cdk-lib/aws-lambda";
 import { HostedZone } from "aws-cdk-lib/aws-route53";
@@ -56,7 +56,10 @@ const vpcIn = (stack, zones = ["a", "b", "c"]) =>
 /** One app holds a stack with no option, two with all of them, a client, and a parked one. */
 function synthesize() {
   const app = newApp();
-  new Millrace(new Stack(app, "Millrace"), "Queue");
+  const parts = new Millrace(new Stack(app, "Millrace"), "Queue").node.findAll();
+  acknowledgements = parts.flatMap(({ node }) => [
+    ...new Set(JSON.stringify(node.metadata.map(({ data }) => data)).match(/AwsSolutions-\w+/g)),
+  ]);
 
   const open = new Stack(app, "Open", { env: ENV });
   const queue = new Millrace(open, "Queue", {
@@ -107,13 +110,16 @@ function synthesize() {
     table: Table.fromTableName(parked, "Table", "kept-table"),
     bucket: Bucket.fromBucketName(parked, "Bucket", "kept-bucket"),
     encryptionKey: Key.fromKeyArn(parked, "Key", `arn:aws:kms:us-east-2:${ENV.account}:key/kept`),
-  }).addTopic("orders");
+  })
+    .addTopic("orders")
+    .grantProduce(Role.fromRoleName(parked, "Task", "task"), { quota: { requestsPerSecond: 5 } });
 
   Validations.of(app).addPlugins(new AwsSolutionsChecks(app));
   return Object.fromEntries(app.synth().stacks.map(({ id, template }) => [id, template]));
 }
 
 let templates;
+let acknowledgements;
 const all = (stack: string, type: string) =>
   Object.entries<ReturnType<typeof JSON.parse>>(templates[stack].Resources)
     .filter(([, { Type }]) => Type.endsWith(`::${type}`))
@@ -142,7 +148,7 @@ test("whatever holds data keeps its logical id, and the table and the bucket out
       "QueueBrokersB1GroupA13A73F2",
       "QueueBrokersC1GroupB9456448",
     ],
-    ...["QueueAdminKeyV1SecretA5D8AEF6", "QueueNetworkVpcE4BEA6BF"],
+    ...["QueueAuthoritySecretBAD088F2", "QueueAdminKeyV1SecretA5D8AEF6", "QueueNetworkVpcE4BEA6BF"],
     ...[
       "QueueNetworkVpcBrokersSubnet1SubnetDD195486",
       "QueueNetworkVpcBrokersSubnet2Subnet4CAC9EAA",
@@ -151,12 +157,56 @@ test("whatever holds data keeps its logical id, and the table and the bucket out
     ...["QueueNetworkVpcInnerSubnet2Subnet4847512C", "QueueNetworkVpcInnerSubnet3SubnetE82FF065"],
   ]);
   expect(all("Open", "MillraceTopic")[0].id).toBe("QueueTopicorders75AD04A5");
-  for (const resource of [...all("Millrace", "Table"), ...all("Millrace", "Bucket")]) {
-    expect(resource).toMatchObject({
-      DeletionPolicy: "RetainExceptOnCreate",
-      UpdateReplacePolicy: "Retain",
-    });
+  expect([...all("Millrace", "Table"), ...all("Millrace", "Bucket")]).toMatchObject([
+    { DeletionPolicy: "Retain", UpdateReplacePolicy: "Retain", DeletionProtectionEnabled: true },
+    { DeletionPolicy: "RetainExceptOnCreate", UpdateReplacePolicy: "Retain" },
+  ]);
+});
+
+test("a first deploy that fails keeps its logs, under names that the next does not want", () => {
+  const groups = all("Millrace", "LogGroup");
+  expect(new Set(groups.map(({ DeletionPolicy }) => DeletionPolicy))).toEqual(new Set(["Retain"]));
+  const names = groups.flatMap(({ LogGroupName }) =>
+    LogGroupName ? JSON.stringify(LogGroupName) : [],
+  );
+  expect(names).toEqual(Array(2).fill(expect.stringMatching(/"\/aws\/vendedlogs\/.*AWS::StackId/)));
+});
+
+test("under DESTROY the bucket is emptied only once its writers are gone", () => {
+  const [emptier] = all("Closed", "S3AutoDeleteObjects");
+  const maintenance = all("Closed", "Function").find(({ id }) => id.includes("Maintenance"));
+  for (const writer of [maintenance, ...all("Closed", "AutoScalingGroup")]) {
+    expect(writer.DependsOn).toContain(emptier.id);
   }
+  expect(all("Closed", "Table")).toMatchObject([
+    { DeletionPolicy: "Delete", DeletionProtectionEnabled: false },
+  ]);
+});
+
+test("the load balancer turns to TLS after the last broker, and API Gateway does with a domain", () => {
+  const { id } = all("Millrace", "TargetGroup").find(({ Protocol }) => Protocol === "HTTPS");
+  const listener = all("Millrace", "Listener").find(({ Port }) => Port === 80);
+  expect(listener.DefaultActions[0].TargetGroupArn).toEqual({ Ref: id });
+  for (const group of all("Millrace", "AutoScalingGroup")) {
+    expect(listener.DependsOn).toContain(group.id);
+    expect(group.TargetGroupARNs).toHaveLength(4);
+  }
+  expect(all("Open", "Integration")).toContainEqual(
+    expect.objectContaining({ TlsConfig: { ServerNameToVerify: "queue.example.com" } }),
+  );
+});
+
+test("a client reaches the plain listener only by choice, and the public API is throttled", () => {
+  const ports = all("Client", "SecurityGroupEgress").map(({ ToPort }) => ToPort);
+  expect(ports.sort()).toEqual([443, 7070, 7070, 9092, 9092]);
+  expect(all("Millrace", "Stage")[0].DefaultRouteSettings).toMatchObject({
+    ThrottlingRateLimit: 1000,
+  });
+});
+
+test("it departs from cdk-nag's rules in fewer than the 17 places of the first release", () => {
+  expect(acknowledgements.length).toBeGreaterThan(10);
+  expect(acknowledgements.length).toBeLessThan(17);
 });
 
 test("brokers are replaced one at a time, each beside its predecessor", () => {
@@ -174,7 +224,7 @@ test("brokers are replaced one at a time, each beside its predecessor", () => {
   }
   const ids = expect.arrayContaining(groups.map(({ id }) => id));
   const writers = ["MillraceTopic", "MillraceKey"].flatMap((type) => all("Open", type));
-  const lambdas = all("Open", "Function").filter(({ id }) => !id.includes("Resources"));
+  const lambdas = all("Open", "Function").filter(({ id }) => !/Resources|Probe/.test(id));
   for (const resource of [...writers, ...lambdas]) expect(resource.DependsOn).toEqual(ids);
 });
 
@@ -241,7 +291,10 @@ test("the default has three zones, no NAT gateway, and nothing open to the inter
   );
   expect(zones).toEqual([0, 1, 2, 0, 1, 2]);
   expect(all("Millrace", "NatGateway")).toEqual([]);
-  expect(all("Millrace", "LoadBalancer")).toMatchObject([{ Scheme: "internal" }]);
+  expect(all("Millrace", "LoadBalancer").map(({ Scheme }) => Scheme)).toEqual([
+    "internal",
+    "internal",
+  ]);
   for (const group of all("Millrace", "SecurityGroup"))
     expect(group.SecurityGroupIngress).toBeUndefined();
   const rules = all("Millrace", "SecurityGroupIngress").map((rule) => {
@@ -252,9 +305,11 @@ test("the default has three zones, no NAT gateway, and nothing open to the inter
   });
   expect(rules.sort()).toEqual([
     "Balancer:7070",
+    "Bootstrap:7070",
+    "Bootstrap:9092",
     "Brokers:7071",
+    "Ingest:7070",
     "Ingest:7071",
-    "Ingest:80",
     "Link:80",
   ]);
 });
@@ -269,17 +324,22 @@ test("the gateway's routes come from the route table", () => {
 
 test("user data fits EC2's limit, and the image suits the processor", () => {
   const [{ LaunchTemplateData: arm }] = all("Millrace", "LaunchTemplate");
-  const [{ LaunchTemplateData: intel }] = all("Closed", "LaunchTemplate");
   expect(JSON.stringify(arm.UserData).length).toBeLessThan(16_384);
-  expect([arm.ImageId, intel.ImageId]).toEqual([
+  const [image] = all("Millrace", "MillraceImage");
+  expect(arm.ImageId).toEqual({ "Fn::GetAtt": [image.id, "ImageId"] });
+  expect([image.Parameter, all("Closed", "MillraceImage")[0].Parameter]).toEqual([
     expect.stringMatching(/-arm64$/),
     expect.stringMatching(/-x86_64$/),
   ]);
+  const { Overrides } = all("Millrace", "AutoScalingGroup")[0].MixedInstancesPolicy.LaunchTemplate;
+  expect(Overrides).toHaveLength(3);
 });
 
 test("private access has no gateway, and HTTPS on the load balancer", () => {
   expect(all("Closed", "Api")).toEqual([]);
-  expect(all("Closed", "Listener")).toMatchObject([{ Port: 443, Protocol: "HTTPS" }]);
+  expect(all("Closed", "Listener")).toContainEqual(
+    expect.objectContaining({ Port: 443, Protocol: "HTTPS" }),
+  );
 });
 
 test("with private access, the load balancer serves the console", () => {
@@ -293,6 +353,7 @@ test("with private access, the load balancer serves the console", () => {
 test("a grantee gets one key in its own stack, with all its grants", () => {
   const [key, ...others] = all("Client", "MillraceKey");
   expect(others).toEqual([]);
+  expect(all("Client", "MillraceRole")).toMatchObject([{ Grants: key.Grants }]);
   expect(JSON.parse(key.Grants)).toEqual([
     { action: "consume", topics: ["orders"], groups: ["billing"] },
     { action: "produce", topics: ["scratch"] },
@@ -313,6 +374,11 @@ test("a grantee gets one key in its own stack, with all its grants", () => {
   ]);
 });
 
+test("a role whose secret is not used has none", () => {
+  expect(all("Parked", "MillraceRole")).toMatchObject([{ Quota: '{"requestsPerSecond":5}' }]);
+  expect(all("Parked", "MillraceKey")).toMatchObject([{ Name: "admin" }]);
+});
+
 test("a push is declared with its function, once the brokers may invoke that one alone", () => {
   const [subscription] = all("Client", "MillraceSubscription");
   const [policy] = all("Client", "Policy").filter(({ id }) => subscription.DependsOn.includes(id));
@@ -330,7 +396,7 @@ test("a push is declared with its function, once the brokers may invoke that one
 
 test("every alarm pages, and has a section in the runbook", () => {
   const runbook = fs.readFileSync(join(ROOT, "docs/runbook.md"), "utf8");
-  const alarms = all("Open", "Alarm");
+  const alarms = [...all("Millrace", "Alarm"), ...all("Open", "Alarm")];
   expect(alarms.length).toBeGreaterThan(0);
   for (const { AlarmDescription, AlarmActions } of alarms) {
     expect(AlarmActions).toHaveLength(1);
@@ -381,6 +447,11 @@ describe("a bad option fails at synthesis", () => {
     ],
     ["adminKeyVersion must be", () => ({ adminKeyVersion: NaN })],
     ['"public" or "private"', () => ({ access: "internal" })],
+    [
+      "one kind of processor",
+      () => ({ instanceType: ["c6gd.large", "i4i.large"].map((name) => new InstanceType(name)) }),
+    ],
+    ["throttle.burstLimit", () => ({ throttle: { rateLimit: 5 } })],
     ["NVMe", () => ({ instanceType: new InstanceType("m7g.large") })],
     [
       "three different zones",

@@ -29,12 +29,13 @@ test("the ingest Lambda holds none of the storage code that a broker holds", () 
   expect(storageIn("ingest/index.mjs")).toEqual([]);
 });
 
-test("only a broker holds Kafka's protocol", () => {
+test("only a broker and the doctor hold Kafka's protocol", () => {
   // A refusal only names its error, and transactions of both doors share the code that raises one.
   const isKafkas = (path) => /^lib\/(core|frontends)\/kafka\/(?!refusal\.ts)/.test(path);
   const holders = fs
     .readdirSync(join(ROOT, "dist"), { recursive: true })
-    .filter((file) => /\.m?js$/.test(file) && modulesIn(file).some(isKafkas));
+    .filter((file) => /\.m?js$/.test(file) && modulesIn(file).some(isKafkas))
+    .filter((file) => !modulesIn(file).includes("lib/tools/cli/doctor/kafka-check.ts"));
   expect(holders.sort()).toEqual(["aws/broker/broker.mjs", "broker.js"]);
 });
 

@@ -51,7 +51,11 @@ export function runMillrace(
 ): Run {
   build();
   const inherited = Object.entries(process.env).filter(([name]) => !/^(AWS|MILLRACE)_/.test(name));
-  const env = { ...Object.fromEntries(inherited), ...options.env };
+  const env = {
+    ...Object.fromEntries(inherited),
+    AWS_EC2_METADATA_DISABLED: "true",
+    ...options.env,
+  };
   return new Run(spawn(process.execPath, [program, ...args], { ...options, env }));
 }
 

@@ -143,7 +143,8 @@ export class World {
   client(options: Partial<MillraceOptions> = {}, host = this.addClientHost()): Millrace {
     const { runtime, transport } = host.start();
     return new Millrace(
-      { url: this.url, key: this.adminKey, ...options },
+      // Tests count on the sizes of what they send.
+      { url: this.url, key: this.adminKey, compression: "none", ...options },
       { ...runtime, transport },
     );
   }

@@ -8,16 +8,20 @@ import { build, ROOT } from "../processes/processes.ts";
 const RELEASE = "90244f1125626aa1730ac25ab1265d899d06537b";
 const PROGRAMS = ["broker", "gateway", "maintenance"];
 
+export function checkOutRelease(directory: string): void {
+  const archive = execFileSync("git", ["archive", RELEASE], { cwd: ROOT, maxBuffer: 2 ** 28 });
+  execFileSync("tar", ["-x", "-C", directory], { input: archive });
+  fs.symlinkSync(join(ROOT, "node_modules"), join(directory, "node_modules"));
+  execFileSync(process.execPath, [".tools/build.js"], { cwd: directory, stdio: "pipe" });
+}
+
 export class Release {
   /** Its `millrace`, whose `dev` starts each process from the build that was chosen for it. */
   readonly program: string;
 
   constructor(private readonly directory: string) {
     build();
-    const archive = execFileSync("git", ["archive", RELEASE], { cwd: ROOT, maxBuffer: 2 ** 28 });
-    execFileSync("tar", ["-x", "-C", directory], { input: archive });
-    fs.symlinkSync(join(ROOT, "node_modules"), join(directory, "node_modules"));
-    execFileSync(process.execPath, [".tools/build.js"], { cwd: directory, stdio: "pipe" });
+    checkOutRelease(directory);
     for (const name of PROGRAMS) this.putSwitchBefore(name);
     this.program = join(directory, "dist/millrace.js");
   }

@@ -67,8 +67,8 @@ export class ApiClient {
     readonly settings: Settings,
     readonly platform: Platform,
   ) {
-    const transport = authorizing(platform, settings.key);
-    this.endpoints = new Endpoints(settings, { clock: platform.clock, transport });
+    const transport = authorizing(platform, settings);
+    this.endpoints = new Endpoints(settings, { ...platform, transport });
     this.awake = new AwakeClock(platform.clock);
   }
 

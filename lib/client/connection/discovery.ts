@@ -1,4 +1,4 @@
-import type { ClusterStatus } from "#core/protocol/cluster.ts";
+import type { ConnectionDetails } from "#core/protocol/cluster.ts";
 import type { TopicDescription } from "#core/protocol/topics.ts";
 import { expectFailure } from "#core/runtime/errors.ts";
 import { type ApiClient, topicPath } from "./api-client.ts";
@@ -28,16 +28,11 @@ export class Discovery {
     const nowMs = platform.clock.monotonicMs();
     if (nowMs - this.askedAtMs < BROKERS_FRESH_MS) return;
     this.askedAtMs = nowMs;
-    this.api.json<ClusterStatus>({ method: "GET", target: "/v1/cluster", retryForMs: 0 }).then(
-      ({ brokers = [] }) => {
-        this.answered = true;
-        endpoints.setBrokers(brokers.map(({ url }) => url));
-      },
-      (error: unknown) => {
-        expectFailure(error);
-        // A key without the right to ask still learns of leaders from each topic's description.
-        if (error.code === "forbidden") this.askedAtMs = Infinity;
-      },
-    );
+    const call = { method: "GET", target: "/v1/connection", retryForMs: 0 };
+    this.api.json<ConnectionDetails>(call).then((details) => {
+      if (!Array.isArray(details.brokers)) return;
+      this.answered = true;
+      endpoints.setBrokers(details);
+    }, expectFailure);
   }
 }

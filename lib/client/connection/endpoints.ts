@@ -1,3 +1,4 @@
+import type { ConnectionDetails } from "#core/protocol/cluster.ts";
 import { closedError } from "../errors.ts";
 import type { Platform, Settings } from "../options.ts";
 import { Endpoint } from "./endpoint.ts";
@@ -10,31 +11,54 @@ export class Endpoints {
   /** Replaced while they still had requests under way, perhaps. */
   private dropped: Endpoint[] = [];
 
+  /** Of the brokers in the client's own zone. */
+  private nearUrls: readonly string[] = [];
+  private homeUrl: string | undefined;
+
   constructor(
-    private readonly settings: Pick<Settings, "urls" | "direct">,
-    private readonly platform: Pick<Platform, "clock" | "transport">,
+    private readonly settings: Pick<Settings, "urls" | "direct" | "zone" | "hasAuthority">,
+    private readonly platform: Pick<Platform, "clock" | "random" | "transport">,
   ) {
     this.direct = settings.direct ?? false;
     this.use(settings.urls);
   }
 
-  /** Takes the address of every broker in the cluster. */
-  setBrokers(urls: readonly string[]): void {
-    if (this.allowsDirect(urls)) this.use([...this.settings.urls, ...urls]);
+  /** Takes every broker in the cluster. */
+  setBrokers({ brokers, privateUrl }: ConnectionDetails): void {
+    const urls = brokers.map(({ url }) => this.addressOf(url));
+    const near = urls.filter((_, index) => brokers[index]?.zone === this.settings.zone);
+    this.nearUrls = near;
+    // Clients spread over them by chance, and each stays with its own.
+    if (near.length > 0 && !near.includes(this.homeUrl ?? "")) {
+      this.homeUrl = near[Math.floor(this.platform.random.fraction() * near.length)];
+    }
+    const ownUrls = privateUrl ? [...urls, new URL(privateUrl).origin] : urls;
+    if (this.allowsDirect(ownUrls)) this.use([...this.settings.urls, ...urls]);
   }
 
-  addBrokers(urls: readonly string[]): void {
+  addBrokers(given: readonly string[]): void {
+    const urls = given.map((url) => this.addressOf(url));
     if (this.allowsDirect(urls)) this.use([...this.known.map(({ url }) => url), ...urls]);
   }
 
-  /** The preferred server if it seems alive. Each failure moves on to another. */
+  /** A broker that also takes plain HTTP names that, and a client that can trust it must not follow. */
+  addressOf(brokerUrl: string): string {
+    return this.settings.hasAuthority ? brokerUrl.replace(/^http:/, "https:") : brokerUrl;
+  }
+
+  isNear(brokerUrl: string | null | undefined): boolean {
+    return !!brokerUrl && this.nearUrls.includes(this.addressOf(brokerUrl));
+  }
+
+  /** The preferred server if it seems alive, or else one in this zone. Each failure moves on to another. */
   pick(failures: number, preferredUrl?: string | null): Endpoint {
     const alive = this.known.filter(({ shunned }) => !shunned);
     const candidates = alive.length > 0 ? alive : this.known;
     if (alive.length > 0) {
       for (const endpoint of this.known) if (endpoint.shunned) endpoint.reconsider();
     }
-    const preferred = candidates.findIndex(({ url }) => url === preferredUrl);
+    const wantedUrl = preferredUrl ? this.addressOf(preferredUrl) : this.homeUrl;
+    const preferred = candidates.findIndex(({ url }) => url === wantedUrl);
     return candidates[(Math.max(preferred, 0) + failures) % candidates.length] as Endpoint;
   }
 

@@ -186,7 +186,7 @@ export class Dispatcher {
     if (!endpoints.direct) return endpoints.pick(sequencer.failures);
     const leaderUrl = this.topic.status[partition]?.leaderUrl;
     const endpoint = endpoints.pick(sequencer.failures, leaderUrl);
-    if (endpoint.url !== leaderUrl) this.events.doubted();
+    if (!leaderUrl || endpoint.url !== endpoints.addressOf(leaderUrl)) this.events.doubted();
     return endpoint;
   }
 
@@ -212,7 +212,7 @@ export class Dispatcher {
     const { error } = answer;
     const hasGrown = error.code === "topic_grown";
     if (hasGrown && queue.partitionCount === this.topic.partitions) this.events.outgrown();
-    else if (error.code !== "overloaded") this.events.doubted();
+    else if (!hasCode(error, "overloaded", "quota_exceeded")) this.events.doubted();
     if (queue.idle) return;
     const delayMs = api.retryDelayMs(error, Math.max(1, queue.sequencer.failures));
     queue.pausedUntilMs = api.platform.clock.monotonicMs() + delayMs;

@@ -1,6 +1,5 @@
 import { KIB, MAX_REQUEST_RECORDS } from "#core/protocol/limits.ts";
-import { attributesOf, BATCH_HEADER_BYTES, HAS_DEDUPE_IDS } from "#core/records/batch-header.ts";
-import { compressBatch } from "#core/records/compression.ts";
+import { BATCH_HEADER_BYTES } from "#core/records/batch-header.ts";
 import type { RecordFields } from "#core/records/record.ts";
 import type { Deadline } from "#core/runtime/clock.ts";
 import type { MillraceError } from "#core/runtime/errors.ts";
@@ -22,9 +21,10 @@ const NOTHING: Amount = { sizeBytes: 0, recordCount: 0 };
 export interface QueueOwner {
   readonly platform: Platform;
   readonly buffers: BufferPool;
-  readonly compresses: boolean;
   /** The serial of the newest call. */
   readonly latestSerial: number;
+  /** Gives nothing if the batch goes as it is. */
+  pack(plain: Uint8Array): Promise<Uint8Array> | undefined;
   /** For the retries of a batch that is finished now. */
   newDeadline(): Deadline;
   /** The queue holds this many bytes more, or fewer. */
@@ -194,13 +194,9 @@ export class PartitionQueue {
 
   private pack(batch: Outgoing): void {
     const { owner } = this;
-    const { plain } = batch;
-    // A leader would only have to unpack a batch with ids.
-    if (!owner.compresses || attributesOf(plain) & HAS_DEDUPE_IDS) {
-      batch.bytes = plain;
-      return;
-    }
-    void compressBatch(plain, owner.platform.codecs, "gzip").then((compressed) => {
+    const packing = owner.pack(batch.plain);
+    if (!packing) batch.bytes = batch.plain;
+    void packing?.then((compressed) => {
       batch.bytes = compressed;
       owner.wake(this);
     });

@@ -14,7 +14,12 @@ import type { Answer } from "./sequencer.ts";
 /** A link this slow still gets a request through before the attempt times out. */
 const SLOWEST_BYTES_PER_MS = 50;
 
-const NEVER_SENT = ["connection_refused", "key_unavailable", "invalid_option"];
+const NEVER_SENT = [
+  "connection_refused",
+  "untrusted_certificate",
+  "key_unavailable",
+  "invalid_option",
+];
 const HEADERS = { "content-type": BATCHES_MEDIA_TYPE };
 
 /** Sends batches in one request, once, and gives an answer for each whatever happens. */

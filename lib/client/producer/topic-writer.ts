@@ -11,6 +11,7 @@ import type { Platform } from "../options.ts";
 import { BufferPool } from "./buffer-pool.ts";
 import { Dispatcher, type DispatcherEvents } from "./dispatcher.ts";
 import { routeOf } from "./open-batch.ts";
+import { Packer } from "./packer.ts";
 import { PartitionQueue, type QueueOwner } from "./partition-queue.ts";
 import type { Receipt } from "./receipt.ts";
 import { type EncodedRecord, invalidRecord, type Pin } from "./record-encoder.ts";
@@ -21,6 +22,7 @@ export class TopicWriter implements QueueOwner {
   readonly buffers: BufferPool;
   heldBytes = 0;
   private readonly dispatcher: Dispatcher;
+  private readonly packer: Packer;
   private queues: readonly PartitionQueue[];
   /** Where the last keyless record went. */
   private keylessPartition: number;
@@ -32,6 +34,7 @@ export class TopicWriter implements QueueOwner {
   ) {
     this.platform = api.platform;
     this.buffers = new BufferPool(api.settings.bufferBytes);
+    this.packer = new Packer(api.platform.codecs, api.settings.compression);
     this.dispatcher = new Dispatcher(api, topic, owner, this.buffers);
     this.queues = range(topic.partitions).map(
       (partition) => new PartitionQueue(partition, topic.partitions, this),
@@ -43,12 +46,12 @@ export class TopicWriter implements QueueOwner {
     return this.dispatcher.topic.id;
   }
 
-  get compresses(): boolean {
-    return this.dispatcher.topic.compression === "gzip";
-  }
-
   get latestSerial(): number {
     return this.owner.latestSerial;
+  }
+
+  pack(plain: Uint8Array): Promise<Uint8Array> | undefined {
+    return this.packer.pack(plain, this.dispatcher.topic.compression);
   }
 
   newDeadline(): Deadline {
@@ -141,14 +144,22 @@ export class TopicWriter implements QueueOwner {
 
   /** In turn, so that a group's members share even a few jobs. A sick partition misses its turn. */
   private nextKeylessPartition(): number {
+    const { keylessInZone } = this.api.settings;
+    const next = (keylessInZone ? this.nextWell(true) : undefined) ?? this.nextWell(false);
+    return (this.keylessPartition = next ?? (this.keylessPartition + 1) % this.queues.length);
+  }
+
+  private nextWell(mustBeNear: boolean): number | undefined {
     const { queues, keylessPartition: last } = this;
     const { status } = this.dispatcher.topic;
     for (let step = 1; step <= queues.length; step++) {
       const partition = (last + step) % queues.length;
       const isWell = !status[partition]?.offline && queues[partition]?.sequencer.failures === 0;
-      if (isWell) return (this.keylessPartition = partition);
+      if (isWell && (!mustBeNear || this.api.endpoints.isNear(status[partition]?.leaderUrl))) {
+        return partition;
+      }
     }
-    return (this.keylessPartition = (last + 1) % queues.length);
+    return undefined;
   }
 }
 

@@ -16,6 +16,7 @@ const FEATURE_LEVELS = {
   "Compression with snappy, lz4 or zstd": 2,
   "A compaction lag": 2,
   "A subscription": 2,
+  "Refusing calls without TLS": 2,
   "A name of more than 200 characters": 2,
 } as const;
 

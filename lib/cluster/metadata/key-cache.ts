@@ -80,6 +80,11 @@ export class KeyCache {
     return entry.item;
   }
 
+  /** Those that a broker holds, which may be out of date. */
+  known(): KeyItem[] {
+    return Array.from(this.entries.values(), ({ item }) => item);
+  }
+
   /** As far as this server has heard. */
   isRevoked(id: string): boolean {
     return this.entries.get(id)?.item.revoked === true;
@@ -119,7 +124,7 @@ export class KeyCache {
     return answered === true;
   }
 
-  private async loadAll(): Promise<void> {
+  async loadAll(): Promise<void> {
     const age = new Stopwatch(this.runtime.clock);
     for (const item of await this.store.list()) this.absorb(item, age);
   }

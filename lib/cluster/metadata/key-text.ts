@@ -1,5 +1,6 @@
 // A key is `millrace_<id>_<secret>`. The prefix lets a scanner find one that has leaked.
 import { toBase64 } from "@exodus/bytes/base64.js";
+import { TOKEN_PREFIX } from "#core/protocol/tokens.ts";
 import { encodeText } from "#core/runtime/bytes.ts";
 import type { Codecs } from "#core/runtime/codecs.ts";
 import { type Random, randomId } from "#core/runtime/random.ts";
@@ -9,7 +10,10 @@ const SECRET_LENGTH = 32;
 const ID = "[0-9a-z]{16}";
 const ID_PATTERN = new RegExp(`^${ID}$`);
 const KEY_PATTERN = new RegExp(`^millrace_(${ID})_[0-9a-z]{${SECRET_LENGTH}}$`);
-const SECRET_PATTERN = new RegExp(`(?<=millrace_${ID}_)[0-9a-z]+`, "g");
+const SECRET_PATTERN = new RegExp(
+  `(?<=millrace_${ID}_)[0-9a-z]+|(?<=${TOKEN_PREFIX})[\\w.-]+`,
+  "g",
+);
 
 export function mintKey(random: Random, id = randomId(random)): string {
   return `millrace_${id}_${randomId(random, SECRET_LENGTH)}`;

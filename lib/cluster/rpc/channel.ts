@@ -5,13 +5,14 @@ import type { Connection } from "#core/runtime/network.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
 import { fromErrorData, rpcFailure, withDetails } from "./errors.ts";
 import { encodeFrame, FrameReader, type FrameHead } from "./frames.ts";
-import { Handshake, type SecretSource } from "./handshake.ts";
+import { Handshake, presharedKeyOf, type SecretSource } from "./handshake.ts";
 
 export type RpcRuntime = Pick<Runtime, "clock" | "codecs" | "network" | "random">;
 
 export interface Peer {
   readonly id: string;
   readonly rpcAddress: string;
+  readonly speaksTls?: boolean | undefined;
 }
 
 export interface CallLimits {
@@ -84,9 +85,12 @@ export class Channel {
     this.end(rpcFailure("connection_failed", `The connection to broker ${this.peer.id} closed.`));
   }
 
-  private async connect(secret: SecretSource): Promise<void> {
-    const handshake = new Handshake(this.runtime, await secret(), "caller", this.peer.id);
-    const connection = await this.runtime.network.connect(this.peer.rpcAddress, CONNECT_TIMEOUT_MS);
+  private async connect(source: SecretSource): Promise<void> {
+    const { runtime, peer } = this;
+    const secret = await source();
+    const handshake = new Handshake(runtime, secret, "caller", peer.id);
+    const key = peer.speaksTls ? presharedKeyOf(runtime, secret) : undefined;
+    const connection = await runtime.network.connect(peer.rpcAddress, CONNECT_TIMEOUT_MS, key);
     if (this.ended) return connection.close();
     this.connection = connection;
     connection.receive({

@@ -7,6 +7,11 @@ import { OLDEST_PROTOCOL_VERSION, PROTOCOL_VERSION, type FrameHead, type Hello }
 /** Whoever knows the cluster's secret belongs to it. Fails if the table cannot give it. */
 export type SecretSource = () => Promise<string>;
 
+/** For TLS between processes, which so needs no certificates. */
+export function presharedKeyOf({ codecs }: Pick<Runtime, "codecs">, secret: string): Uint8Array {
+  return codecs.hmacSha256(secret, "TLS between processes");
+}
+
 type Role = "caller" | "broker";
 const NONCE_LENGTH = 26;
 

@@ -1,4 +1,5 @@
 import type { BrokerFault, Traffic } from "#core/protocol/cluster.ts";
+import type { Balance, Spending } from "#core/protocol/quotas.ts";
 import type { InDoubt, LogSurvey } from "#core/protocol/recovery.ts";
 import type { Sender } from "#core/protocol/sender.ts";
 import type {
@@ -241,6 +242,8 @@ export interface Calls extends GroupCalls, SubscriptionCalls {
   heartbeat: { request: Heartbeat; response: Heartbeat };
   /** What the broker has heard of an API key, for a peer that the table does not answer. */
   keyStatus: { request: { id: string }; response: { isRevoked: boolean } };
+  /** To the broker that keeps the key's account. */
+  spendQuota: { request: Spending; response: Balance };
   /** The broker's traffic in each interval from that time on. */
   throughput: { request: { fromMs: number }; response: Traffic };
   /** What the broker itself lacks. */

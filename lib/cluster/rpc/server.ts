@@ -1,10 +1,10 @@
 import { Canceller } from "#core/runtime/cancellation.ts";
 import { expectFailure } from "#core/runtime/errors.ts";
-import type { Connection, Listener } from "#core/runtime/network.ts";
+import type { Connection, Listener, ListenerTls } from "#core/runtime/network.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
 import { rpcFailure, toErrorData } from "./errors.ts";
 import { encodeFrame, FrameReader, PROTOCOL_VERSION, type FrameHead } from "./frames.ts";
-import { Handshake } from "./handshake.ts";
+import { Handshake, presharedKeyOf } from "./handshake.ts";
 import type { CallContext, CallName, Handlers } from "./messages.ts";
 
 type ServerRuntime = Pick<Runtime, "clock" | "codecs" | "logger" | "network" | "random">;
@@ -14,6 +14,7 @@ export interface Service {
   readonly broker: string;
   readonly secret: string;
   readonly handlers: Partial<Handlers>;
+  readonly tls?: Pick<ListenerTls, "acceptsPlain"> | undefined;
 }
 
 const HELLO_TIMEOUT_MS = 10_000;
@@ -26,7 +27,7 @@ export async function serveRpc(
   service: Service,
 ): Promise<Listener> {
   const connections = new Set<Connection>();
-  const listener = await runtime.network.listen(address, (connection) => {
+  const accept = (connection: Connection) => {
     connections.add(connection);
     const caller = new Caller(runtime, connection, service);
     connection.receive({
@@ -36,7 +37,9 @@ export async function serveRpc(
         caller.end();
       },
     });
-  });
+  };
+  const tls = service.tls && { ...service.tls, proof: presharedKeyOf(runtime, service.secret) };
+  const listener = await runtime.network.listen(address, accept, tls);
   return {
     address: listener.address,
     close: async () => {

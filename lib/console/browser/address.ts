@@ -57,7 +57,7 @@ export function wholeNumber(text: string | undefined): number | undefined {
   return text !== undefined && /^\d{1,16}$/.test(text) ? Number(text) : undefined;
 }
 
-function currentAddress(): Address {
+export function currentAddress(): Address {
   const [, path = "", search = ""] = /^#?([^?]*)\??(.*)$/s.exec(location.hash) ?? [];
   const query = Object.fromEntries(new URLSearchParams(search));
   return {

@@ -2,9 +2,11 @@ import { createContext } from "preact";
 import { useContext, useState } from "preact/hooks";
 import { Rights } from "#core/protocol/grants.ts";
 import type { CallerDescription } from "#core/protocol/keys.ts";
+import { TOKEN_PREFIX } from "#core/protocol/tokens.ts";
 import { invariant, ignoring } from "#core/runtime/errors.ts";
 import { Api } from "../model/api.ts";
 import { countedGroup } from "../model/counts.ts";
+import { currentAddress, setQuery } from "./address.ts";
 import { type Loaded, useResource } from "./resource.ts";
 import { transportWith } from "./transport.ts";
 
@@ -40,6 +42,15 @@ export function useGroupLoader() {
   const { api, rights } = useSession();
   const mayCount = (topic: string) => rights.may("describe", "topic", topic);
   return (name: string, signal: AbortSignal) => countedGroup(api, name, mayCount, signal);
+}
+
+/** `millrace console` passes a token in the address, where it must not stay. */
+export function takeToken(): void {
+  const token = currentAddress().query.token;
+  if (token === undefined) return;
+  setQuery({ token: undefined });
+  if (token.startsWith(TOKEN_PREFIX) && /^[!-~]+$/.test(token))
+    sessionStorage.setItem(STORED_KEY, token);
 }
 
 export function useAccess(): Access {

@@ -1,9 +1,9 @@
 import { useState } from "preact/hooks";
-import type { Grant, KeyDescription } from "#core/protocol/keys.ts";
+import type { Grant, KeyDescription, Quota } from "#core/protocol/keys.ts";
 import { clock } from "../browser/clock.ts";
 import { SLOW_REFRESH_MS, useResource } from "../browser/resource.ts";
 import { useSession } from "../browser/session.ts";
-import { formatTime, listSome } from "../model/format.ts";
+import { formatSize, formatTime, listSome, plural } from "../model/format.ts";
 import { ConfirmDialog } from "../ui/dialog.tsx";
 import { Empty, Loaded, Notice } from "../ui/notices.tsx";
 import { Badge, Heading } from "../ui/page.tsx";
@@ -75,7 +75,7 @@ function KeyTable({
     {
       heading: "Name",
       look: "fill",
-      cell: ({ id, name, expiresAt }) => (
+      cell: ({ id, name, expiresAt, role }) => (
         <>
           <div class="row">
             <strong>{name}</strong>
@@ -83,19 +83,24 @@ function KeyTable({
             {(expiresAt ?? Infinity) <= clock.nowMs() && <Badge tone="danger">Expired</Badge>}
           </div>
           <div class="muted code">{id}</div>
+          {role && <div class="muted code">{role}</div>}
         </>
       ),
     },
     {
       heading: "Grants",
       look: "fill",
-      cell: ({ grants }) =>
-        grants.map((grant) => (
-          <div>
-            <Badge>{grant.action}</Badge>
-            {scopeOf(grant)}
-          </div>
-        )),
+      cell: ({ grants, quota }) => (
+        <>
+          {grants.map((grant) => (
+            <div>
+              <Badge>{grant.action}</Badge>
+              {scopeOf(grant)}
+            </div>
+          ))}
+          {quota && <div class="muted">{limitsOf(quota)}</div>}
+        </>
+      ),
     },
     { heading: "Created", look: "optional", cell: ({ createdAt }) => toMinute(createdAt) },
     {
@@ -123,4 +128,13 @@ function scopeOf({ action, topics = [], groups = [] }: Grant): string {
   return (
     lists.map(([kind, names]) => `${kind} ${listSome(names, Infinity)}`).join("; ") || "nothing"
   );
+}
+
+function limitsOf({ writeBytesPerSecond, readBytesPerSecond, requestsPerSecond }: Quota): string {
+  const limits = [
+    writeBytesPerSecond && `${formatSize(writeBytesPerSecond)} written`,
+    readBytesPerSecond && `${formatSize(readBytesPerSecond)} read`,
+    requestsPerSecond && plural(requestsPerSecond, "request"),
+  ];
+  return `Quota a second: ${limits.filter(Boolean).join(", ") || "no limit"}`;
 }

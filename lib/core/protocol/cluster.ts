@@ -73,3 +73,16 @@ export interface Throughput {
   /** Those that answered. A broker counts from its last start. */
   readonly brokers: readonly BrokerThroughput[];
 }
+
+/** How to reach the brokers directly. Any key may ask. */
+export interface ConnectionDetails {
+  readonly brokers: readonly Pick<BrokerStatus, "url" | "zone" | "kafkaAddress">[];
+  /** Of the authority behind the brokers' certificates, in PEM. `null` if they speak no TLS. */
+  readonly certificate: string | null;
+  /** Whether they take HTTP without TLS. */
+  readonly plainHttp: boolean;
+  /** It leads to some broker, and stays the same while they are replaced. */
+  readonly privateUrl?: string | undefined;
+  /** A function that does nothing, for `millrace doctor` to push to. */
+  readonly probeFunction?: string | undefined;
+}

@@ -25,6 +25,7 @@ export const ERROR_KINDS = {
   unauthorized: refused(401),
   forbidden: refused(403),
   forbidden_origin: refused(403),
+  tls_required: refused(403),
   route_not_found: refused(404),
   topic_not_found: refused(404),
   broker_not_found: refused(404),
@@ -52,6 +53,7 @@ export const ERROR_KINDS = {
   topic_recreated: refused(410),
   too_large: refused(413),
   overloaded: transient(429),
+  quota_exceeded: transient(429),
   internal_error: transient(500),
   unsupported_format: refused(500),
   object_missing: refused(500),
@@ -64,6 +66,7 @@ export const ERROR_KINDS = {
   disk_full: transient(503),
   table_unavailable: transient(503),
   bucket_unavailable: transient(503),
+  sts_unavailable: transient(503),
   unavailable: transient(503),
   needs_recovery: refused(503),
 } satisfies Record<string, ErrorKind>;

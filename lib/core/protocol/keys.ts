@@ -15,11 +15,26 @@ export interface Grant {
   readonly groups?: readonly string[] | undefined;
 }
 
+/** Each is over the whole cluster. One that is absent is no limit. */
+export interface Quota {
+  readonly writeBytesPerSecond?: number | undefined;
+  readonly readBytesPerSecond?: number | undefined;
+  readonly requestsPerSecond?: number | undefined;
+}
+
 export interface NewKey {
   /** For people and logs, and the scope of transaction ids. A rotated key keeps its name. */
   readonly name: string;
   readonly grants: readonly Grant[];
   readonly expiresAt?: TimeInput | undefined;
+  /** The ARN of an IAM role or user, which then signs in with no secret. */
+  readonly role?: string | undefined;
+  readonly quota?: Quota | undefined;
+}
+
+export interface KeyPatch {
+  /** It replaces the whole quota. `null` lifts it. */
+  readonly quota: Quota | null;
 }
 
 export interface KeyDescription {
@@ -28,10 +43,12 @@ export interface KeyDescription {
   readonly grants: readonly Grant[];
   readonly createdAt: number;
   readonly expiresAt: number | null;
+  readonly role?: string | undefined;
+  readonly quota?: Quota | undefined;
 }
 
 export interface CreatedKey extends KeyDescription {
-  /** Shown this once. Only its hash is stored. */
+  /** Shown this once. Only its hash is stored. It is empty for a role. */
   readonly key: string;
 }
 
@@ -46,4 +63,7 @@ export interface CallerDescription {
   readonly id: string | null;
   readonly name: string | null;
   readonly grants: readonly Grant[];
+  /** The ARN of the session that signed in, if a role did. */
+  readonly role?: string | undefined;
+  readonly quota?: Quota | undefined;
 }

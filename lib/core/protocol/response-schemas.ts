@@ -1,8 +1,14 @@
 // What the API answers, for the OpenAPI document. The compiler holds each schema to its type, and
 // tests hold real answers to the schemas.
 import { z } from "zod";
-import { BROKER_FAULTS } from "./cluster.ts";
-import type { BrokerStatus, ClusterStatus, ElectionResult, Throughput } from "./cluster.ts";
+import {
+  BROKER_FAULTS,
+  type BrokerStatus,
+  type ClusterStatus,
+  type ConnectionDetails,
+  type ElectionResult,
+  type Throughput,
+} from "./cluster.ts";
 import { ERROR_KINDS, type ErrorBody } from "./errors.ts";
 import { MAX_NAME_LENGTH } from "./limits.ts";
 import type { ProduceResponse } from "./produce.ts";
@@ -186,6 +192,14 @@ export const electionResultSchema = anyPartitionSchema.extend({
   keptBelowOffset: count.describe("Whatever was written from this offset on is lost."),
   nextOffset: count.describe("The offset of the next record written."),
 }) satisfies z.ZodType<ElectionResult>;
+
+export const connectionSchema = z.object({
+  brokers: z.array(brokerSchema.pick({ url: true, zone: true, kafkaAddress: true })),
+  certificate: z.string().nullable().describe("Of their authority, in PEM. `null` without TLS."),
+  plainHttp: z.boolean(),
+  privateUrl: z.string().optional(),
+  probeFunction: z.string().optional(),
+}) satisfies z.ZodType<ConnectionDetails>;
 
 export const healthSchema = z.object({ status: z.literal("ok") });
 

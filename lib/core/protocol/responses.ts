@@ -58,5 +58,8 @@ export function errorResponse(error: unknown, beside: Omit<ErrorBody, "error"> =
       ? known.message
       : "Millrace failed unexpectedly, and the server's log says how. Try again.";
   const gaps = code === "gap" ? known?.details.gaps : undefined;
-  return refusal(code, message, { gaps, ...beside });
+  const response = refusal(code, message, { gaps, ...beside });
+  if (code !== "quota_exceeded") return response;
+  const seconds = Math.ceil(Number(known?.details.waitMs) / 1000);
+  return withHeaders(response, { "retry-after": String(seconds) });
 }

@@ -138,6 +138,8 @@ export interface BrokerState {
   readonly generation: number;
   readonly process: number;
   readonly rpcAddress: string;
+  /** Its callers then use TLS. */
+  readonly speaksTls?: boolean | undefined;
   readonly url: string;
   /** Absent if it has no listener for Kafka's protocol. */
   readonly kafkaAddress?: string | undefined;

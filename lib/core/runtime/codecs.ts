@@ -16,9 +16,11 @@ export interface Codecs {
   /** Joins chunks that were read from the network, and may free them: they are not used again. */
   readonly joinSpentChunks: (chunks: readonly Uint8Array[]) => Uint8Array;
   sha256(bytes: Uint8Array): Uint8Array;
+  hmacSha256(key: string, text: string): Uint8Array;
   /** In hexadecimal. Only because SQS's event has one. */
   md5(text: string): string;
-  gzip(bytes: Uint8Array): Promise<Uint8Array>;
+  /** Level 1 is the quickest, and 6 the default. */
+  gzip(bytes: Uint8Array, level?: number): Promise<Uint8Array>;
   /**
    * Fails with `invalid_gzip`, or with `too_large` as soon as the output would pass the limit,
    * so that a bomb is never unpacked.

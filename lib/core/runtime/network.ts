@@ -3,10 +3,22 @@ export interface Network {
   /**
    * Fails with a retryable `connection_refused` when the host answers that nothing listens there,
    * which proves that the process is gone, and with `connection_failed` for anything else.
+   * Given a key, it speaks TLS, and fails with `wrong_secret` unless the listener has the same.
    */
-  connect(address: string, timeoutMs: number): Promise<Connection>;
+  connect(address: string, timeoutMs: number, presharedKey?: Uint8Array): Promise<Connection>;
   /** Port 0 picks a free one. Fails with `address_in_use`. */
-  listen(address: string, accept: (connection: Connection) => void): Promise<Listener>;
+  listen(
+    address: string,
+    accept: (connection: Connection) => void,
+    tls?: ListenerTls,
+  ): Promise<Listener>;
+}
+
+export interface ListenerTls {
+  /** The pre-shared key. */
+  readonly proof: Uint8Array;
+  /** Asked of each connection that does not start with TLS. */
+  readonly acceptsPlain: () => boolean;
 }
 
 export interface Listener {

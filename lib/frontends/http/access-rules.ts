@@ -10,17 +10,19 @@ export interface AccessRule {
   readonly needs: "nothing" | "key" | "cluster" | readonly [Right, Kind];
   /** An admin change, which is logged with its key. */
   readonly isLogged?: true;
+  /** Beside being a request, it spends a quota's bytes. */
+  readonly moves?: "writes" | "reads";
 }
 
 const change = (needs: AccessRule["needs"]): AccessRule => ({ needs, isLogged: true });
 
 /** The compiler lets no route go without one. */
 export const ACCESS_RULES: Record<OperationName, AccessRule> = {
-  produce: { needs: ["produce", "topic"] },
-  transact: { needs: "key" },
+  produce: { needs: ["produce", "topic"], moves: "writes" },
+  transact: { needs: "key", moves: "writes" },
   listTransactions: { needs: "key" },
-  read: { needs: ["consume", "topic"] },
-  readByBody: { needs: ["consume", "topic"] },
+  read: { needs: ["consume", "topic"], moves: "reads" },
+  readByBody: { needs: ["consume", "topic"], moves: "reads" },
   countRecords: { needs: ["describe", "topic"] },
   createTopic: change("key"),
   listTopics: { needs: "key" },
@@ -28,7 +30,7 @@ export const ACCESS_RULES: Record<OperationName, AccessRule> = {
   updateTopic: change(["admin", "topic"]),
   deleteTopic: change(["admin", "topic"]),
   truncateTopic: change(["admin", "topic"]),
-  poll: { needs: ["consume", "group"] },
+  poll: { needs: ["consume", "group"], moves: "reads" },
   commit: { needs: ["consume", "group"] },
   heartbeat: { needs: ["consume", "group"] },
   leave: { needs: ["consume", "group"] },
@@ -41,13 +43,18 @@ export const ACCESS_RULES: Record<OperationName, AccessRule> = {
   describeSubscription: { needs: ["describe", "group"] },
   updateSubscription: change(["admin", "group"]),
   deleteSubscription: change(["admin", "group"]),
-  receive: { needs: ["consume", "group"] },
+  receive: { needs: ["consume", "group"], moves: "reads" },
   settle: { needs: ["consume", "group"] },
   redrive: change(["admin", "group"]),
   seekSubscription: change(["admin", "group"]),
   createKey: change("cluster"),
   listKeys: { needs: "cluster" },
   describeCaller: { needs: "key" },
+  createCallerToken: { needs: "key" },
+  describeSigning: { needs: "nothing" },
+  createToken: { needs: "nothing" },
+  connection: { needs: "key" },
+  updateKey: change("cluster"),
   revokeKey: change("cluster"),
   elect: change("cluster"),
   recover: change("cluster"),

@@ -5,6 +5,7 @@ import { splitTarget } from "#core/protocol/requests.ts";
 import { errorResponse, refusal, withHeaders } from "#core/protocol/responses.ts";
 import { matchRoute, methodsAt } from "#core/protocol/routes.ts";
 import type { KnownRoute, OperationName, RouteMatch } from "#core/protocol/routes.ts";
+import { totalBytes } from "#core/runtime/bytes.ts";
 import { InvariantError, MillraceError, messageOf } from "#core/runtime/errors.ts";
 import type { HttpHandler, HttpRequest, HttpResponse } from "#core/runtime/http.ts";
 import type { Logger } from "#core/runtime/logger.ts";
@@ -12,9 +13,10 @@ import { quote } from "#core/runtime/quote.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
 import { authenticate, type KeyLookup } from "#services/access/authentication.ts";
 import { NOBODY } from "#services/access/caller.ts";
-import { ACCESS_RULES, authorize } from "./access-rules.ts";
+import type { QuotaKeeper } from "#services/access/quota-keeper.ts";
+import { ACCESS_RULES, type AccessRule, authorize } from "./access-rules.ts";
 import { checkBodySize } from "./body.ts";
-import type { Operations } from "./operation.ts";
+import type { ApiRequest, Operation, Operations } from "./operation.ts";
 import { REQUEST_ID_HEADER, requestIds } from "./request-ids.ts";
 import { decodeParameters, refuseQuery } from "./target.ts";
 
@@ -30,13 +32,19 @@ const TAKES_QUERY = new Set<OperationName>([
   "listKeys",
 ]);
 
+export interface Gatekeeping {
+  readonly keys: KeyLookup;
+  /** Without it, no quota holds. */
+  readonly quotas?: QuotaKeeper;
+  /** Throws to refuse a request for the state that the cluster is in, whatever its key. */
+  readonly admit?: (route: KnownRoute) => void;
+}
+
 /** Serves the given operations. It imports none itself, so a Lambda bundles only what it serves. */
 export function createApi(
   runtime: Pick<Runtime, "clock" | "codecs" | "logger" | "random">,
   operations: Partial<Operations>,
-  keys: KeyLookup,
-  /** Throws to refuse a request for the state that the cluster is in, whatever its key. */
-  admit: (route: KnownRoute) => void = () => undefined,
+  { keys, quotas, admit }: Gatekeeping,
 ): HttpHandler {
   const { logger } = runtime;
   const requestIdOf = requestIds(runtime.random);
@@ -50,10 +58,10 @@ export function createApi(
   async function serve(request: HttpRequest, match: RouteMatch, query: string, notes: Notes) {
     const { method, headers, body, signal } = request;
     const { operation: name, path } = match.route;
-    admit(match.route);
+    admit?.(match.route);
     const rule = ACCESS_RULES[name];
     const caller = rule.needs === "nothing" ? NOBODY : await callerOf(headers);
-    Object.assign(notes, { keyId: caller.keyId, keyName: caller.keyName });
+    Object.assign(notes, caller.signature);
     const parameters = decodeParameters(match.parameters);
     const note = (fields: Notes) => void Object.assign(notes, fields);
     if (rule.isLogged) note(withoutKeys(parameters));
@@ -67,7 +75,10 @@ export function createApi(
       );
     }
     if (!TAKES_QUERY.has(name)) refuseQuery(query);
-    return operation({ parameters, query, headers, body, signal, caller, note, charge: undefined });
+    const given = { parameters, query, headers, body, signal, caller, note, charge: undefined };
+    return quotas && caller.details.quota
+      ? withinQuota(quotas, rule, given, operation)
+      : operation(given);
   }
 
   async function answer(request: HttpRequest, requestId: string): Promise<HttpResponse> {
@@ -93,6 +104,24 @@ export function createApi(
     const { status, headers, body } = await answer(request, requestId);
     return { status, headers: { [REQUEST_ID_HEADER]: requestId, ...headers }, body };
   };
+}
+
+async function withinQuota(
+  quotas: QuotaKeeper,
+  { moves }: AccessRule,
+  request: ApiRequest,
+  operation: Operation,
+): Promise<HttpResponse> {
+  const { caller, body } = request;
+  await quotas.admit(caller, {
+    requestsPerSecond: 1,
+    ...(moves === "writes" && { writeBytesPerSecond: body.length }),
+    ...(moves === "reads" && { readBytesPerSecond: 0 }),
+  });
+  const response = await operation(request);
+  if (moves === "reads")
+    await quotas.charge(caller, { readBytesPerSecond: totalBytes(response.body) });
+  return response;
 }
 
 function checkBody(method: string, body: Uint8Array): void {

@@ -1,10 +1,15 @@
 import type { FormatLevel } from "#cluster/metadata/format-level.ts";
-import type { KeyCache } from "#cluster/metadata/key-cache.ts";
+import type { KeyStore } from "#cluster/metadata/key-store.ts";
 import type { Router } from "#cluster/routing/router.ts";
+import type { ConnectionDetails } from "#core/protocol/cluster.ts";
 import { failure } from "#core/protocol/errors.ts";
 import { MIB } from "#core/protocol/limits.ts";
+import { jsonResponse } from "#core/protocol/responses.ts";
 import type { HttpHandler } from "#core/runtime/http.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
+import type { KeyLookup } from "#services/access/authentication.ts";
+import type { QuotaKeeper } from "#services/access/quota-keeper.ts";
+import type { TokenIssuer } from "#services/access/token-issuer.ts";
 import type { Metrics } from "#services/metrics/metrics.ts";
 import type { Produce } from "#services/produce/produce.ts";
 import type { Reader } from "#services/reads/reader.ts";
@@ -31,6 +36,7 @@ import { produceOperation } from "./produce-operation.ts";
 import { readOperations } from "./read-operations.ts";
 import { recoverOperation } from "./recovery-api.ts";
 import { subscriptionOperations, workOperations } from "./subscription-operations.ts";
+import { tokenOperations } from "./token-operations.ts";
 import { topicOperations, type TopicCalls } from "./topic-operations.ts";
 import { transactOperation } from "./transaction-operation.ts";
 import { listTransactionsOperation } from "./transaction-views.ts";
@@ -46,8 +52,11 @@ export interface BrokerApiParts {
   readonly topics: TopicCalls;
   readonly truncator: Pick<Truncator, "truncate">;
   readonly cluster: ClusterCalls;
-  readonly keys: Pick<KeyCache, "find" | "store">;
-  readonly requiresKeys: boolean;
+  readonly keys: KeyLookup;
+  readonly keyStore: KeyStore;
+  readonly quotas: QuotaKeeper;
+  readonly tokens: TokenIssuer;
+  readonly connection: () => ConnectionDetails;
   readonly router: Router;
   readonly formatLevel: FormatLevel;
   readonly transactions: Pick<TransactionCoordinator, "run" | "ids">;
@@ -65,15 +74,18 @@ export const CAPACITY = {
   writes: { requests: 4096, bytes: 40 * MIB },
   /** Nearly all of these are waiting, and hold little more than a cursor. */
   reads: { requests: 8192, bytes: 8 * MIB },
+  /** Anyone can ask for these, and each waits for STS. */
+  signIns: { requests: 256, bytes: 2 * MIB },
   others: { requests: 1024, bytes: 4 * MIB },
 };
 
 /** The whole API, as a broker serves it. */
 export function createBrokerApi(parts: BrokerApiParts): HttpHandler {
-  const { runtime, produce, router, transactions, keys } = parts;
+  const { runtime, produce, router, transactions, keys, quotas } = parts;
   const { codecs } = runtime;
   const writes = new InFlightLimit("writes", CAPACITY.writes);
   const reads = new InFlightLimit("reads", CAPACITY.reads);
+  const signIns = new InFlightLimit("sign-ins", CAPACITY.signIns);
   const others = new InFlightLimit("requests", CAPACITY.others);
   const { poll, ...groupCalls } = groupOperations(codecs, parts.groups, parts.formatLevel);
   const { receive, settle } = workOperations(codecs, parts.subscriptions);
@@ -87,7 +99,9 @@ export function createBrokerApi(parts: BrokerApiParts): HttpHandler {
       settle,
     }),
     ...limitedBy(reads, { ...readOperations(codecs, parts.reader), poll, receive }),
+    ...limitedBy(signIns, tokenOperations(codecs, parts.tokens)),
     ...limitedBy(others, {
+      connection: () => jsonResponse(200, parts.connection()),
       ...topicOperations(codecs, parts.topics),
       countRecords: countOperation(codecs, parts.counter),
       truncateTopic: truncateOperation(codecs, parts.truncator),
@@ -95,16 +109,19 @@ export function createBrokerApi(parts: BrokerApiParts): HttpHandler {
       ...subscriptionOperations(codecs, parts.subscriptions),
       listTransactions: listTransactionsOperation(transactions.ids),
       ...clusterOperations(codecs, parts.cluster),
-      ...keyOperations(runtime, keys.store, parts.catalogWriter),
+      ...keyOperations(runtime, parts.keyStore, parts.catalogWriter),
       recover: recoverOperation(codecs, parts.recover),
       metrics: metricsOperation(parts.metrics),
       throughput: throughputOperation(parts.metrics),
     }),
   };
-  return createApi(runtime, operations, parts.requiresKeys ? keys : "open", ({ method }) => {
-    if (method !== "GET" && parts.isClosing()) {
-      throw failure("unavailable", "The cluster is stopping. Retry once it is back.");
-    }
+  return createApi(runtime, operations, {
+    ...{ keys, quotas },
+    admit({ method }) {
+      if (method !== "GET" && parts.isClosing()) {
+        throw failure("unavailable", "The cluster is stopping. Retry once it is back.");
+      }
+    },
   });
 }
 

@@ -109,6 +109,22 @@ export const CONTRACTS: Record<OperationName, Contract> = {
     answer: responses.throughputSchema,
   },
   describeCaller: { summary: "Get the grants of the key that is sent", answer: keys.callerSchema },
+  connection: {
+    summary: "Get the brokers' addresses and zones, and their certificate authority",
+    answer: responses.connectionSchema,
+  },
+  createCallerToken: {
+    summary: "Get a short-lived token for the API key that is sent",
+    body: keys.tokenOptionsSchema,
+    answer: keys.tokenSchema,
+  },
+  describeSigning: { summary: "Get the STS to sign a proof for", answer: keys.signingSchema },
+  createToken: {
+    summary: "Sign in as an IAM role, and get a short-lived token",
+    body: keys.proofSchema,
+    answer: keys.tokenSchema,
+  },
+  updateKey: { summary: "Change a key's quota", body: keys.keyPatchSchema, answer: keys.keySchema },
   createKey: {
     summary: "Create an API key",
     body: keys.newKeySchema,
@@ -159,6 +175,12 @@ export const NAMED_SCHEMAS: Record<string, z.ZodType> = {
   Key: keys.keySchema,
   CreatedKey: keys.createdKeySchema,
   KeyList: keys.keyListSchema,
+  KeyPatch: keys.keyPatchSchema,
+  Proof: keys.proofSchema,
+  Signing: keys.signingSchema,
+  TokenOptions: keys.tokenOptionsSchema,
+  Token: keys.tokenSchema,
+  Connection: responses.connectionSchema,
   Health: responses.healthSchema,
   Error: responses.errorSchema,
 };

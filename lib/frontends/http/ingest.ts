@@ -5,6 +5,8 @@ import { RpcClient } from "#cluster/rpc/client.ts";
 import { expectFailure } from "#core/runtime/errors.ts";
 import type { HttpHandler } from "#core/runtime/http.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
+import type { KeyLookup } from "#services/access/authentication.ts";
+import { QuotaKeeper } from "#services/access/quota-keeper.ts";
 import { Produce } from "#services/produce/produce.ts";
 import { TransactionCoordinator } from "#services/transactions/transactions.ts";
 import { createApi } from "./api.ts";
@@ -32,11 +34,15 @@ export function createIngest(
     produce: produceOperation(runtime.codecs, new Produce(runtime, router)),
     transact: transactOperation(runtime, router, new TransactionCoordinator(runtime, router)),
   };
-  const keys = requiresKeys ? new KeyCache(runtime) : "open";
+  const cache = new KeyCache(runtime);
+  const keys: KeyLookup = requiresKeys
+    ? { find: (id) => cache.find(id), secret: metadata.secret }
+    : "open";
+  const quotas = new QuotaKeeper(runtime, metadata, rpc);
   const api = withRecoveryCheck(
     runtime.clock,
     metadata.cluster,
-    createApi(runtime, operations, keys),
+    createApi(runtime, operations, { keys, quotas }),
   );
   return fallback ? withFallback(runtime, router, fallback, api) : api;
 }

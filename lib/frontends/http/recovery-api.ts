@@ -46,7 +46,10 @@ export function createRecoveryApi(
     ...(recovery && { recover: recoverOperation(runtime.codecs, recovery.recover) }),
   };
   // Before the key is checked, since a good one may be missing from the table.
-  return createApi(runtime, operations, recovery?.keys ?? "open", ({ operation }) => {
-    if (!(operation in operations)) throw refusal();
+  return createApi(runtime, operations, {
+    keys: recovery?.keys ?? "open",
+    admit({ operation }) {
+      if (!(operation in operations)) throw refusal();
+    },
   });
 }

@@ -76,7 +76,8 @@ export class AdminChanges {
       this.hasLoggedDenial = true;
     }
     this.parts.runtime.logger.info("an admin change was requested", {
-      ...{ operation: this.operation, keyId: caller.keyId, keyName: caller.keyName },
+      operation: this.operation,
+      ...caller.signature,
       [kind]: redactKeys(name).slice(0, MAX_NAME_LENGTH),
       errorCode: outcome.errorCode,
     });

@@ -1,4 +1,4 @@
-import { type ApiName, apiNameOf, hasVersion, type KafkaRequest } from "#core/kafka/apis.ts";
+import { type ApiName, apiNameOf, APIS, hasVersion, type KafkaRequest } from "#core/kafka/apis.ts";
 import {
   decodeRequest,
   encodeResponse,
@@ -8,9 +8,12 @@ import {
 } from "#core/kafka/frames.ts";
 import { WireReader } from "#core/kafka/wire-reader.ts";
 import { failure } from "#core/protocol/errors.ts";
+import { totalBytes } from "#core/runtime/bytes.ts";
+import type { QuotaKeeper } from "#services/access/quota-keeper.ts";
 import { apiVersions, TRY_AN_OLDER_VERSION } from "./api-versions.ts";
 import { type KafkaCall, type KafkaHandler, type KafkaHandlers, OPENING_APIS } from "./call.ts";
 import type { SignIn } from "./sign-in.ts";
+import { throttleMsOf, usageOf } from "./throttle.ts";
 
 /** What a call has from its connection. */
 export type CallContext = Omit<KafkaCall, "version" | "clientId">;
@@ -23,6 +26,7 @@ export class Dispatcher {
   constructor(
     handlers: KafkaHandlers,
     private readonly signIn: SignIn,
+    private readonly quotas: QuotaKeeper,
   ) {
     this.handlers = {
       ...handlers,
@@ -58,7 +62,14 @@ export class Dispatcher {
     const { clientId, request } = decodeRequest(exchange, frame);
     const response = await handler(request, { version, clientId, ...context });
     const isSilent = name === "produce" && (request as KafkaRequest<"produce">).acks === 0;
-    return isSilent ? [] : encodeResponse(exchange, response);
+    const reply = isSilent ? [] : encodeResponse(exchange, response);
+    const { caller } = context;
+    if (!caller.details.quota) return reply;
+    const usage = usageOf(APIS[name].key, frame.length, totalBytes(reply));
+    await this.quotas.charge(caller, usage);
+    const throttleTimeMs = throttleMsOf(this.quotas, caller, usage);
+    if (isSilent || throttleTimeMs === 0) return reply;
+    return encodeResponse(exchange, { ...response, throttleTimeMs });
   }
 }
 

@@ -21,7 +21,7 @@ const TURN_SHARE = {
 /** Anyone can be refused as often as they like. */
 const WARNINGS_PER_SECOND = 20;
 
-export interface KafkaServerParts extends Pick<SessionParts, "keys" | "handlers"> {
+export interface KafkaServerParts extends Pick<SessionParts, "keys" | "quotas" | "handlers"> {
   readonly runtime: Pick<Runtime, "clock" | "codecs" | "logger">;
   readonly formatLevel: Pick<FormatLevel, "require">;
 }

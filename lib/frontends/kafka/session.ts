@@ -1,7 +1,7 @@
 import { APIS } from "#core/kafka/apis.ts";
 import { failure } from "#core/protocol/errors.ts";
 import { Canceller } from "#core/runtime/cancellation.ts";
-import { every, within } from "#core/runtime/clock.ts";
+import { every, sleep, within } from "#core/runtime/clock.ts";
 import { MillraceError } from "#core/runtime/errors.ts";
 import type { Connection } from "#core/runtime/network.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
@@ -9,12 +9,14 @@ import { type Deferred, deferred } from "#core/runtime/tasks.ts";
 import type { TurnQueue } from "#core/runtime/turn-queue.ts";
 import type { KeyLookup } from "#services/access/authentication.ts";
 import type { Caller } from "#services/access/caller.ts";
+import type { QuotaKeeper } from "#services/access/quota-keeper.ts";
 import type { KafkaHandlers } from "./call.ts";
 import { Dispatcher } from "./dispatch.ts";
 import { type FrameStart, Inbox } from "./inbox.ts";
 import type { KafkaLimits } from "./limits.ts";
 import type { Holder, MemoryBudget, WriteGate } from "./memory.ts";
 import { SignIn } from "./sign-in.ts";
+import { throttleMsOf, usageOf } from "./throttle.ts";
 
 const CHECK_INTERVAL_MS = 1000;
 
@@ -22,6 +24,7 @@ const CHECK_INTERVAL_MS = 1000;
 export interface SessionParts {
   readonly runtime: Pick<Runtime, "clock" | "codecs">;
   readonly keys: KeyLookup;
+  readonly quotas: QuotaKeeper;
   readonly handlers: KafkaHandlers;
   readonly limits: KafkaLimits;
   readonly budget: MemoryBudget;
@@ -57,7 +60,7 @@ export class Session implements Holder {
     const { runtime, keys, handlers } = parts;
     this.inbox = new Inbox(runtime.codecs.joinSpentChunks);
     this.signIn = new SignIn(runtime, keys);
-    this.dispatcher = new Dispatcher(handlers, this.signIn);
+    this.dispatcher = new Dispatcher(handlers, this.signIn, parts.quotas);
     this.openedAtMs = this.activeAtMs = runtime.clock.monotonicMs();
   }
 
@@ -110,7 +113,7 @@ export class Session implements Holder {
     const usualBytes = key === APIS.produce.key ? produceFrameBytes : otherFrameBytes;
     const limitBytes = this.isStranger ? strangerFrameBytes : usualBytes;
     if (sizeBytes <= limitBytes) return;
-    const message = `A frame claims ${sizeBytes} bytes, and the limit is ${limitBytes}. Send less, and check that the client uses neither TLS nor HTTP.`;
+    const message = `A frame claims ${sizeBytes} bytes, and the limit is ${limitBytes}. Send less, and check that the client uses no HTTP, and TLS only if the cluster does.`;
     throw failure("too_large", message);
   }
 
@@ -121,6 +124,7 @@ export class Session implements Holder {
     await this.unanswered.at(isProduce ? -limits.unansweredProduces : -1);
     if (this.connection.queuedBytes > limits.unsentBytes) await this.connection.flushed();
     const caller = await this.signIn.caller();
+    if (caller.details.quota) await this.awaitQuota(caller, start);
     const writeBytes = isProduce && !this.isStranger ? start.sizeBytes : 0;
     if (writeBytes > 0) await writes.enter(writeBytes);
     await new Promise<void>((proceed) => {
@@ -132,6 +136,13 @@ export class Session implements Holder {
         });
       });
     });
+  }
+
+  /** It goes by the key, so a new connection is no way around it. */
+  private async awaitQuota(caller: Caller, { key }: FrameStart): Promise<void> {
+    const { runtime, quotas } = this.parts;
+    const throttleMs = throttleMsOf(quotas, caller, usageOf(key));
+    if (throttleMs > 0) await sleep(runtime.clock, throttleMs);
   }
 
   /** Resolves once the request has been answered or dropped. */

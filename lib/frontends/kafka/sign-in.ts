@@ -10,7 +10,7 @@ import { type Caller, NOBODY } from "#services/access/caller.ts";
 import { refusal, SUCCESS } from "./errors.ts";
 
 const MECHANISM = "PLAIN";
-const REMEDY = `Sign in with SASL/${MECHANISM}, and an API key as the password.`;
+const REMEDY = `Sign in with SASL/${MECHANISM}, and an API key or a token as the password.`;
 
 /** One connection's SASL/PLAIN exchange, and the key that it gave. */
 export class SignIn {

@@ -158,7 +158,9 @@ function checkReplicasFit(cache: MetadataCache, brokerCount: number): void {
 
 /** An earlier instance may have had the same address. */
 function brokerAt(cache: MetadataCache, { slot, url }: Gate): BrokerItem | undefined {
-  const brokers = cache.brokers().filter((one) => one.slot === slot && one.url === url);
+  const isOwn = (one: BrokerItem) =>
+    one.slot === slot && new URL(one.url).host === new URL(url).host;
+  const brokers = cache.brokers().filter(isOwn);
   return lowestBy(brokers, ({ generation }) => [-generation]);
 }
 

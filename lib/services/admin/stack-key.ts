@@ -1,10 +1,15 @@
 // API keys that a stack keeps in secrets.
-import { KeyStore, type KeyRuntime, type KeyTerms } from "#cluster/metadata/key-store.ts";
+import {
+  type KeyRuntime,
+  KeyStore,
+  type KeyTerms,
+  type RoleTerms,
+} from "#cluster/metadata/key-store.ts";
 import { idOfKey, mintKey } from "#cluster/metadata/key-text.ts";
 import { encodeText, toHex } from "#core/runtime/bytes.ts";
 import type { Codecs } from "#core/runtime/codecs.ts";
 import { MillraceError } from "#core/runtime/errors.ts";
-import { repeatUntilDone, type StackRuntime } from "./stack-wait.ts";
+import { persist, repeatUntilDone, type StackRuntime } from "./stack-wait.ts";
 
 export interface Secrets {
   /** `undefined` while the secret is empty. */
@@ -22,24 +27,21 @@ export interface KeyParts {
 const KEY_TIMEOUT = { limitMs: 120_000 };
 
 /** Every attempt agrees on it, and a key can be revoked when its secret is already gone. */
-export function keyIdFor(codecs: Pick<Codecs, "sha256">, secretArn: string): string {
-  return toHex(codecs.sha256(encodeText(secretArn)).subarray(0, 8));
+export function keyIdFor(codecs: Pick<Codecs, "sha256">, origin: string): string {
+  return toHex(codecs.sha256(encodeText(origin)).subarray(0, 8));
 }
 
 /** The secret is filled first, so that no key works that nobody holds. */
-export function declareKey(
-  { runtime, secrets }: KeyParts,
+export async function declareKey(
+  parts: KeyParts,
   secretArn: string,
   terms: KeyTerms,
 ): Promise<void> {
+  const { runtime } = parts;
   const id = keyIdFor(runtime.codecs, secretArn);
-  return repeatUntilDone(runtime, KEY_TIMEOUT, async () => {
-    const key = await secrets.read(secretArn);
-    if (key === undefined) {
-      await secrets.fill(secretArn, mintKey(runtime.random, id));
-      return "The secret has yet to show its key.";
-    }
-    if (idOfKey(key) !== id) throw unusable(`The secret ${secretArn} was given another value.`);
+  const key = await provideSecret(parts, secretArn, () => mintKey(runtime.random, id));
+  if (idOfKey(key) !== id) throw unusable(`The secret ${secretArn} was given another value.`);
+  await repeatUntilDone(runtime, KEY_TIMEOUT, async () => {
     const { revoked } = await new KeyStore(runtime).install(key, terms);
     // Not a failure: the rollback would meet the same key, and leave the stack stuck.
     if (revoked) runtime.logger.warn("a stack's key was revoked, and stays so", { keyId: id });
@@ -47,11 +49,35 @@ export function declareKey(
   });
 }
 
-export function revokeKey(runtime: KeyParts["runtime"], secretArn: string): Promise<void> {
+export function declareRole(
+  runtime: KeyParts["runtime"],
+  id: string,
+  terms: RoleTerms,
+): Promise<void> {
+  return persist(runtime, () => new KeyStore(runtime).installRole(id, terms));
+}
+
+export function revokeKey(runtime: KeyParts["runtime"], id: string): Promise<void> {
   return repeatUntilDone(runtime, KEY_TIMEOUT, async () => {
-    await new KeyStore(runtime).revoke(keyIdFor(runtime.codecs, secretArn));
+    await new KeyStore(runtime).revoke(id);
     return undefined;
   });
+}
+
+/** Gives the secret's value, after making one if it has none. Of two attempts, one makes it. */
+export async function provideSecret(
+  { runtime, secrets }: KeyParts,
+  arn: string,
+  make: () => Promise<string> | string,
+): Promise<string> {
+  let value: string | undefined;
+  await repeatUntilDone(runtime, KEY_TIMEOUT, async () => {
+    value = await secrets.read(arn);
+    if (value !== undefined) return undefined;
+    await secrets.fill(arn, await make());
+    return "The secret has yet to show its value.";
+  });
+  return value ?? "";
 }
 
 function unusable(reason: string): MillraceError {

@@ -2,7 +2,7 @@
 import { type Command, Option } from "commander";
 import { MAX_PARTITIONS } from "#core/protocol/limits.ts";
 import { COMPRESSIONS } from "#core/protocol/topics.ts";
-import { boolean, durationMs, integer, integerOrNone, namedFile, names, start } from "./flags.ts";
+import { boolean, durationMs, integer, integerOrNone, namedFile, start } from "./flags.ts";
 import { lazy } from "./lazy.ts";
 import { withSeekTargets, yes } from "./shared-flags.ts";
 
@@ -34,6 +34,10 @@ export function addDev(program: Command): void {
       60_000,
     )
     .option("--auth", "require API keys")
+    .option("--tls", "use TLS everywhere, under a certificate authority of its own")
+    .option("--sts-endpoint <url>", "let IAM roles sign in, through STS or a stand-in")
+    .option("--host <address>", "where to listen, such as 0.0.0.0 (default: 127.0.0.1)")
+    .option("--advertised-host <name>", "by which clients reach it, such as its Compose service")
     .option("--function <name=file>", "a Lambda handler to push to; may be repeated", namedFile)
     .option("--function-timeout <duration>", "for each of them (default: 3s)", durationMs)
     .option("--lambda-endpoint <url>", "push to this stand-in for Lambda instead")
@@ -150,33 +154,6 @@ export function addTransactions(program: Command): void {
     .action(lazy(async () => (await import("./commands/transactions.ts")).list));
 }
 
-export function addKeys(program: Command): void {
-  const keys = program.command("keys").description("create, list and revoke API keys");
-  const code = () => import("./commands/keys.ts");
-  keys
-    .command("create <name>")
-    .description("make a key; lists take commas, and prefixes that end in *")
-    .option("--produce <topics>", "it may write to these", names)
-    .option("--consume <topics>", "it may read these", names)
-    .option("--admin <topics>", "it may do both, and create, change and delete these", names)
-    .option(
-      "--groups <groups>",
-      "the groups and subscriptions that --consume and --admin cover",
-      names,
-    )
-    .option("--cluster", "it may do everything")
-    .option("--expires-in <duration>", "such as 90d (default: never)", durationMs)
-    .action(lazy(async () => (await code()).create));
-  keys
-    .command("list", { isDefault: true })
-    .description("list every key, without its secret")
-    .action(lazy(async () => (await code()).list));
-  keys
-    .command("revoke <id>")
-    .description("end a key, everywhere within 30 seconds")
-    .action(lazy(async () => (await code()).revoke));
-}
-
 export function addCluster(program: Command): void {
   const cluster = program.command("cluster").description("inspect and operate the brokers");
   const code = () => import("./commands/cluster.ts");
@@ -184,6 +161,10 @@ export function addCluster(program: Command): void {
     .command("status", { isDefault: true })
     .description("show the brokers, and any partition in trouble")
     .action(lazy(async () => (await code()).status));
+  cluster
+    .command("certificate")
+    .description("print the certificate of the brokers' authority")
+    .action(lazy(async () => (await code()).certificate));
   cluster
     .command("drain <broker>")
     .description("move a broker's replicas to the others")
@@ -210,6 +191,6 @@ export function addRecover(program: Command): void {
 export function addDoctor(program: Command): void {
   program
     .command("doctor")
-    .description("check a cluster end to end, and say what is wrong")
+    .description("check a cluster end to end, and print a report of what is wrong")
     .action(lazy(async () => (await import("./doctor/doctor.ts")).doctor));
 }

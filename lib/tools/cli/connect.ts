@@ -1,9 +1,8 @@
-import { nodeClock } from "#adapters/node-clock.ts";
-import { nodeCodecs } from "#adapters/node-codecs.ts";
-import { createHttpTransport } from "#adapters/node-http-transport.ts";
-import { nodeRandom } from "#adapters/node-random.ts";
+import fs from "node:fs";
+import { nodePlatform } from "#adapters/node-platform.ts";
 import { Millrace } from "#client/millrace.ts";
-import type { MillraceOptions } from "#client/options.ts";
+import type { MillraceOptions, Platform } from "#client/options.ts";
+import { messageOf, MillraceError } from "#core/runtime/errors.ts";
 import type { OutputFlags } from "./output.ts";
 import { note } from "./terminal.ts";
 
@@ -14,25 +13,42 @@ const NOTE_INTERVAL_MS = 10_000;
 export interface GlobalFlags extends OutputFlags {
   readonly url: string;
   readonly key?: string;
+  readonly profile?: string;
+  readonly ca?: string;
   readonly retryFor: number;
+}
+
+export function clientOptionsOf({ url, key, profile, ca, retryFor }: GlobalFlags) {
+  return {
+    url: url.split(",").map((address) => address.trim()),
+    // A profile that is named comes before a key that is lying in the environment.
+    key: profile ? undefined : key || undefined,
+    ca: ca ? certificateIn(ca) : undefined,
+    retryForMs: retryFor,
+  } satisfies MillraceOptions;
+}
+
+export function platformOf(flags: GlobalFlags): Platform {
+  return nodePlatform({ ca: clientOptionsOf(flags).ca, profile: flags.profile });
+}
+
+function certificateIn(pathOrText: string): string {
+  try {
+    return pathOrText.includes("-----BEGIN") ? pathOrText : fs.readFileSync(pathOrText, "utf8");
+  } catch (cause) {
+    throw new MillraceError("usage", `Cannot read the file of --ca: ${messageOf(cause)}.`);
+  }
 }
 
 export async function withClient<T>(
   flags: GlobalFlags,
   work: (queue: Millrace) => Promise<T>,
   options: Partial<MillraceOptions> = {},
-  transport = createHttpTransport(),
+  platform: Platform = platformOf(flags),
 ): Promise<T> {
-  const url = flags.url.split(",").map((address) => address.trim());
   const queue = new Millrace(
-    {
-      url,
-      key: flags.key || undefined,
-      retryForMs: flags.retryFor,
-      onRetry: retryReporter(),
-      ...options,
-    },
-    { clock: nodeClock, random: nodeRandom, codecs: nodeCodecs, transport },
+    { ...clientOptionsOf(flags), onRetry: retryReporter(), ...options },
+    platform,
   );
   try {
     return await work(queue);

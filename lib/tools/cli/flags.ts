@@ -62,3 +62,15 @@ export function durationMs(text: string): number {
     "Give a duration with its unit, such as 500ms, 30s, 5m, 1h or 7d.",
   );
 }
+
+const UNIT_BYTES: Record<string, number> = {
+  ...{ "": 1, b: 1, kb: 1e3, mb: 1e6, gb: 1e9, tb: 1e12 },
+  ...{ kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30, tib: 2 ** 40 },
+};
+
+export function sizeBytes(text: string): number {
+  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?([kmgt]i?b|b?)$/i.exec(text.trim()) ?? [];
+  const unitBytes = UNIT_BYTES[unit.toLowerCase()];
+  if (amount && unitBytes) return Math.round(Number(amount) * unitBytes);
+  throw new InvalidArgumentError("Give a size with its unit, such as 512KiB, 8MiB, 2GiB or 5GB.");
+}

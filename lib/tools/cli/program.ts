@@ -1,18 +1,19 @@
 import { Command, Option } from "commander";
 import manifest from "../../../package.json" with { type: "json" };
 import { idOfKey } from "#cluster/metadata/key-text.ts";
+import { TOKEN_PREFIX } from "#core/protocol/tokens.ts";
 import { MillraceError } from "#core/runtime/errors.ts";
 import {
   addCluster,
   addDev,
   addDoctor,
   addGroups,
-  addKeys,
   addRecover,
   addTopics,
   addTransactions,
   DEFAULT_PORT,
 } from "./admin-commands.ts";
+import { addKeys, addSignIn } from "./access-commands.ts";
 import { durationMs } from "./flags.ts";
 import { addBench, addConsume, addProduce } from "./record-commands.ts";
 import { addSubscriptions } from "./subscription-commands.ts";
@@ -33,6 +34,12 @@ export async function main(argv: readonly string[]): Promise<void> {
         .default(`http://127.0.0.1:${DEFAULT_PORT}`),
     )
     .addOption(new Option("--key <key>", "an API key").env("MILLRACE_KEY"))
+    .option("--profile <name>", "the AWS profile to sign in with, where there is no key")
+    .addOption(
+      new Option("--ca <file>", "the cluster's certificate authority, or its PEM").env(
+        "MILLRACE_CA",
+      ),
+    )
     .addOption(
       new Option("--retry-for <duration>", "how long to retry errors that may pass")
         .argParser(durationMs)
@@ -49,6 +56,7 @@ export async function main(argv: readonly string[]): Promise<void> {
     addSubscriptions,
     addTransactions,
     addKeys,
+    addSignIn,
     addCluster,
     addRecover,
     addBench,
@@ -69,7 +77,13 @@ export async function main(argv: readonly string[]): Promise<void> {
 /** A cluster that requires no key ignores any, so a record's key given here would just vanish. */
 function checkKeyFlag(program: Command): void {
   const key = program.opts<{ key?: string }>().key?.trim();
-  if (!key || program.getOptionValueSource("key") !== "cli" || idOfKey(key)) return;
+  if (
+    !key ||
+    program.getOptionValueSource("key") !== "cli" ||
+    idOfKey(key) ||
+    key.startsWith(TOKEN_PREFIX)
+  )
+    return;
   throw new MillraceError(
     "usage",
     '--key takes a whole API key, which starts with "millrace_". To give records a key, produce has --record-key and --key-field.',

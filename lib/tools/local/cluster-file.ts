@@ -27,6 +27,8 @@ export interface ClusterFile {
   readonly kafkaBootstrap: string | null;
   /** Only if the cluster requires keys. */
   readonly adminKey?: string | undefined;
+  /** Only under TLS: the certificate of the cluster's authority. */
+  readonly caFile?: string | undefined;
   /** The process that started all the others. */
   readonly pid: number | null;
   /** `null` if `s3Bucket` takes its place. */

@@ -3,6 +3,7 @@ import { nodeClock } from "#adapters/node-clock.ts";
 import { nodeNetwork } from "#adapters/node-network.ts";
 import { Deadline, sleep } from "#core/runtime/clock.ts";
 import { MillraceError, hasCode } from "#core/runtime/errors.ts";
+import { provideAuthority } from "./authority.ts";
 import { type LocalClusterOptions, type Plan, planOf } from "./options.ts";
 import { Supervisor } from "./supervisor.ts";
 
@@ -18,6 +19,8 @@ export interface LocalCluster {
   readonly kafkaBootstrap: string;
   /** Present under `auth`. It allows everything. */
   readonly adminKey: string | undefined;
+  /** Present under `tls`: the certificate of its authority, in PEM. */
+  readonly ca: string | undefined;
   /** Why it serves nothing until it is recovered, if it was found so. */
   readonly needsRecovery: string | undefined;
   /** Resolves once every process has ended. The data stays. */
@@ -27,7 +30,7 @@ export interface LocalCluster {
 /** Resolves once the gateway serves and every broker has joined. A failure leaves nothing running. */
 export async function startLocalCluster(options: LocalClusterOptions): Promise<LocalCluster> {
   const plan = planOf(options, process.env);
-  await checkPortIsFree(plan.port);
+  await checkPortIsFree(plan.hosts.bound, plan.port);
   const kafkaPort = await chooseKafkaPort(plan);
   const lock = await lockDirectory(plan.dataDir, PREDECESSOR_WAIT_MS);
   let supervisor: Supervisor | undefined;
@@ -36,11 +39,13 @@ export async function startLocalCluster(options: LocalClusterOptions): Promise<L
   const over = new AbortController();
   try {
     options.signal?.throwIfAborted();
-    supervisor = new Supervisor({ ...plan, kafkaPort });
+    const authority = plan.tls ? await provideAuthority(plan.dataDir) : undefined;
+    supervisor = new Supervisor({ ...plan, kafkaPort }, authority);
     const signal = AbortSignal.any([over.signal, options.signal ?? []].flat());
     const url = await Promise.race([supervisor.start(), sleep(nodeClock, START_LIMIT_MS, signal)]);
     const { kafkaBootstrap, adminKey, needsRecovery } = supervisor;
-    if (url) return { url, kafkaBootstrap, adminKey, needsRecovery, stop };
+    if (url)
+      return { url, kafkaBootstrap, adminKey, ca: authority?.certificate, needsRecovery, stop };
     options.signal?.throwIfAborted();
     const message = `The cluster did not start in ${START_LIMIT_MS} ms. See the logs in ${plan.dataDir}/logs.`;
     throw new MillraceError("start_failed", message);
@@ -53,21 +58,25 @@ export async function startLocalCluster(options: LocalClusterOptions): Promise<L
 }
 
 /** 0 leaves the first broker the port that it last had, or else any. */
-async function chooseKafkaPort({ kafkaPort, port }: Plan): Promise<number> {
-  if (kafkaPort !== undefined) return checkPortIsFree(kafkaPort).then(() => kafkaPort);
+async function chooseKafkaPort({ kafkaPort, port, hosts }: Plan): Promise<number> {
+  if (kafkaPort !== undefined) return checkPortIsFree(hosts.bound, kafkaPort).then(() => kafkaPort);
   if (port === USUAL_KAFKA_PORT) return 0;
-  return checkPortIsFree(USUAL_KAFKA_PORT, 0).then(
+  return checkPortIsFree(hosts.bound, USUAL_KAFKA_PORT, 0).then(
     () => USUAL_KAFKA_PORT,
     () => 0,
   );
 }
 
 /** The gateway would find out too, but only after the data directory had been touched. */
-async function checkPortIsFree(port: number, waitMs = PREDECESSOR_WAIT_MS): Promise<void> {
+async function checkPortIsFree(
+  host: string,
+  port: number,
+  waitMs = PREDECESSOR_WAIT_MS,
+): Promise<void> {
   const deadline = new Deadline(nodeClock, waitMs);
   for (;;) {
     try {
-      const listener = await nodeNetwork.listen(`127.0.0.1:${port}`, (caller) => caller.close());
+      const listener = await nodeNetwork.listen(`${host}:${port}`, (caller) => caller.close());
       return await listener.close();
     } catch (error) {
       if (!hasCode(error, "address_in_use") || deadline.passed) throw error;

@@ -3,13 +3,14 @@ import { MIB } from "#core/protocol/limits.ts";
 import { MillraceError } from "#core/runtime/errors.ts";
 import { type BackendOptions, type Backends, checkedUrl, chooseBackends } from "./backends.ts";
 import { type FunctionList, type FunctionPlan, functionPlansOf } from "./functions/options.ts";
+import { type HostOptions, type Hosts, hostsOf } from "./hosts.ts";
 
 const MAX_BROKERS = 30;
 /** Less would not hold one request. */
 const LEAST_DISK_BYTES = 8 * MIB;
 const ANY = Number.MAX_SAFE_INTEGER;
 
-export interface LocalClusterOptions extends BackendOptions {
+export interface LocalClusterOptions extends BackendOptions, HostOptions {
   /** Holds all state. It is created if it is missing. */
   readonly dataDir: string;
   /** The gateway's. 0 picks a free one. @default 7070 */
@@ -28,6 +29,10 @@ export interface LocalClusterOptions extends BackendOptions {
   readonly diskLimitBytes?: number;
   /** Whether requests need an API key. @default false */
   readonly auth?: boolean;
+  /** Whether every connection uses TLS, under an authority in `dataDir`. @default false */
+  readonly tls?: boolean | undefined;
+  /** STS, or a stand-in for it. With it, IAM roles can sign in. */
+  readonly stsEndpoint?: string | undefined;
   /** Without it, a stop does not first upload what the brokers hold. @default true */
   readonly keepsData?: boolean;
   /** What subscriptions can push to, by name. */
@@ -52,7 +57,10 @@ export interface Plan {
   readonly restartDelayMs: number;
   readonly maintenanceIntervalMs: number;
   readonly diskLimitBytes: number | undefined;
+  readonly hosts: Hosts;
   readonly auth: boolean;
+  readonly tls: boolean;
+  readonly stsEndpoint: string | undefined;
   readonly keepsData: boolean;
   readonly backends: Backends;
   readonly functions: readonly FunctionPlan[];
@@ -92,7 +100,10 @@ export function planOf(options: LocalClusterOptions, environment: NodeJS.Process
       diskLimitBytes === undefined
         ? undefined
         : whole("The disk limit", diskLimitBytes, LEAST_DISK_BYTES, ANY),
+    hosts: hostsOf(options, options.auth ?? false),
     auth: options.auth ?? false,
+    tls: options.tls ?? false,
+    stsEndpoint: checkedUrl("STS", options.stsEndpoint),
     keepsData: options.keepsData ?? true,
     backends: chooseBackends(options, dataDir, environment),
     functions,

@@ -2,11 +2,11 @@
 // only on this machine: nothing here ever adds to an AWS account.
 import { CreateTableCommand, DescribeTableCommand } from "@aws-sdk/client-dynamodb";
 import type { DynamoDBClient } from "@aws-sdk/client-dynamodb";
-import { isLoopback } from "#adapters/addresses.ts";
 import { nodeClock } from "#adapters/node-clock.ts";
 import { systemCode } from "#adapters/node-values.ts";
 import { sleep, within } from "#core/runtime/clock.ts";
 import { MillraceError, messageOf } from "#core/runtime/errors.ts";
+import { isLoopback } from "#core/runtime/loopback.ts";
 
 const LIMIT_MS = 15_000;
 

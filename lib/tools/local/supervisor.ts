@@ -1,15 +1,20 @@
 import fs from "node:fs";
 import { join } from "node:path";
+import { parseAddress } from "#adapters/addresses.ts";
 import { nodeClock } from "#adapters/node-clock.ts";
 import { createHttpTransport } from "#adapters/node-http-transport.ts";
+import { ServerIdentity } from "#adapters/tls/identity.ts";
 import { sleep } from "#core/runtime/clock.ts";
 import { range } from "#core/runtime/collections.ts";
 import { MillraceError, messageOf } from "#core/runtime/errors.ts";
+import { isLoopback } from "#core/runtime/loopback.ts";
+import type { LocalAuthority } from "./authority.ts";
 import { checkSameBackends } from "./backends.ts";
 import { Child, type ChildOptions } from "./child.ts";
 import { type ClusterFile, readClusterFile, writeClusterFile } from "./cluster-file.ts";
-import { FunctionHost } from "./functions/function-host.ts";
+import { FunctionHost, PROBE_FUNCTION } from "./functions/function-host.ts";
 import { isHealthy } from "./health.ts";
+import { namesOf, withHostname } from "./hosts.ts";
 import { LAMBDA_MEMORY_MIB } from "./lambda-context.ts";
 import { LogFile } from "./log-file.ts";
 import type { Plan } from "./options.ts";
@@ -43,8 +48,11 @@ export class Supervisor {
   private readonly functions: FunctionHost;
   private phase: "starting" | "open" | "stopping" | "stopped" = "starting";
 
-  constructor(private readonly plan: Plan) {
-    const { dataDir, port, backends } = plan;
+  constructor(
+    private readonly plan: Plan,
+    private readonly authority: LocalAuthority | undefined,
+  ) {
+    const { dataDir, port, backends, hosts } = plan;
     const previous = readClusterFile(dataDir);
     // A start that failed before any broker joined has tied the directory to nothing.
     if (previous?.brokers.some(({ id }) => id !== null)) checkSameBackends(backends, previous);
@@ -53,10 +61,10 @@ export class Supervisor {
 
     this.table = this.child("table", "table", (last) => ({
       MILLRACE_DATA_DIR: join(dataDir, "table"),
-      MILLRACE_HTTP_ADDRESS: addressOf(last) ?? ANY_PORT,
+      MILLRACE_HTTP_ADDRESS: `127.0.0.1:${portOf(last?.url)}`,
     }));
     this.gateway = this.child("gateway", "gateway", (last) => ({
-      MILLRACE_HTTP_ADDRESS: addressOf(last) ?? `127.0.0.1:${port}`,
+      MILLRACE_HTTP_ADDRESS: `${hosts.bound}:${portOf(last?.url) || port}`,
     }));
     this.provision = this.child("provision", "provision", () => ({
       MILLRACE_ADMIN_KEY_FILE: plan.auth ? join(dataDir, "admin-key") : undefined,
@@ -66,7 +74,8 @@ export class Supervisor {
     }));
     this.functions = new FunctionHost(plan, () => ({
       ...process.env,
-      MILLRACE_URL: this.gateway.details?.url,
+      MILLRACE_URL: this.innerUrlOf(this.gateway.details),
+      MILLRACE_CA: authority?.certificate,
       MILLRACE_KEY: this.adminKey,
     }));
     this.slots = range(plan.brokers).map((index) => this.slot(index, previous));
@@ -93,18 +102,24 @@ export class Supervisor {
       await this.provision.start();
       await this.provision.stop();
     }
-    await this.functions.start();
-    const [url] = await Promise.all([
-      this.gateway.start().then(({ url }) => url),
+    const identity =
+      this.authority && (await ServerIdentity.issue(this.authority, namesOf(this.plan.hosts)));
+    await this.functions.start(identity);
+    const gatewayReady = this.gateway.start();
+    // Roles sign in to the gateway's address, which the brokers must then know.
+    if (this.plan.stsEndpoint) await gatewayReady;
+    const [gateway] = await Promise.all([
+      gatewayReady,
       this.maintenance.start(),
       ...this.slots.map(({ child }) => child.start()),
     ]);
     if (this.phase === "starting") this.phase = "open";
     this.publish();
-    const transport = createHttpTransport();
+    const transport = createHttpTransport({ ca: this.authority?.certificate });
+    const url = withHostname(gateway.url, this.plan.hosts.inner);
     while (this.phase === "open" && !(await isHealthy(transport, url))) await sleep(nodeClock, 10);
     await this.functions.warmUp();
-    return url;
+    return gateway.url;
   }
 
   /** Each process outlives those that call it. */
@@ -130,16 +145,22 @@ export class Supervisor {
     const slot = `broker-${index + 1}`;
     const zone = `local-${ZONES[index % ZONES.length]}`;
     const dataDir = join(this.plan.dataDir, slot);
-    const { kafkaPort } = this.plan;
-    const chosen = index === 0 && kafkaPort ? `127.0.0.1:${kafkaPort}` : undefined;
+    const { kafkaPort, hosts, stsEndpoint } = this.plan;
+    // A container publishes only ports that are known beforehand.
+    const isChosen = kafkaPort && (index === 0 || !isLoopback(hosts.bound));
+    const audiences = () =>
+      namesOf(hosts).map((name) => `${name}:${portOf(this.gateway.details?.url)}`);
     const child = this.child<BrokerReady>(slot, "broker", (last) => ({
       MILLRACE_DATA_DIR: dataDir,
       MILLRACE_SLOT: slot,
       MILLRACE_ZONE: zone,
       MILLRACE_RAISE_FORMAT_LEVEL: "yes",
-      MILLRACE_HTTP_ADDRESS: addressOf(last) ?? ANY_PORT,
+      MILLRACE_HTTP_ADDRESS: `${hosts.bound}:${portOf(last?.url)}`,
       MILLRACE_RPC_ADDRESS: last?.rpcAddress ?? ANY_PORT,
-      MILLRACE_KAFKA_ADDRESS: chosen ?? last?.kafkaAddress ?? ANY_PORT,
+      MILLRACE_KAFKA_ADDRESS: `${hosts.bound}:${isChosen ? kafkaPort + index : portOf(last?.kafkaAddress)}`,
+      MILLRACE_STS_URL: stsEndpoint,
+      MILLRACE_AUDIENCES: audiences().join(),
+      MILLRACE_PROBE_FUNCTION: this.plan.lambdaEndpoint ? undefined : PROBE_FUNCTION,
       MILLRACE_AUTO_CREATE_TOPICS: this.plan.autoCreateTopics ? "yes" : undefined,
       MILLRACE_LAMBDA_ENDPOINT: this.plan.lambdaEndpoint ?? this.functions.url,
       MILLRACE_LAMBDA_INVOKE_ONLY: this.plan.lambdaEndpoint && "yes",
@@ -157,7 +178,7 @@ export class Supervisor {
     program: ChildOptions<Ready>["program"],
     environment: ChildOptions<Ready>["environment"],
   ): Child<Ready> {
-    const { dataDir, restartDelayMs, backends, onNotice } = this.plan;
+    const { dataDir, restartDelayMs, backends, hosts, onNotice } = this.plan;
     return new Child({
       name,
       program,
@@ -168,6 +189,12 @@ export class Supervisor {
         ...backends.environment,
         MILLRACE_AUTH: this.plan.auth ? "required" : "off",
         MILLRACE_TABLE_ENDPOINT: this.table.details?.url,
+        MILLRACE_ADVERTISED_HOST: hosts.advertised,
+        ...(this.authority && {
+          MILLRACE_AUTHORITY_FILE: this.authority.file,
+          MILLRACE_TLS_HOSTS: namesOf(hosts).join(),
+          NODE_EXTRA_CA_CERTS: this.authority.certificateFile,
+        }),
         ...environment(last),
       }),
       onChange: () => this.publish(),
@@ -184,10 +211,13 @@ export class Supervisor {
     } catch (error) {
       this.plan.onNotice(`Cannot write cluster.json: ${messageOf(error)}.`);
     }
-    const brokerUrls = this.slots.flatMap(({ child }) =>
-      child.serving && child.details ? [child.details.url] : [],
-    );
+    const serving = this.slots.filter(({ child }) => child.serving);
+    const brokerUrls = serving.flatMap(({ child }) => this.innerUrlOf(child.details) ?? []);
     this.gateway.send({ open: this.phase !== "starting", brokerUrls } satisfies Targets);
+  }
+
+  private innerUrlOf(server: ServerReady | undefined): string | undefined {
+    return server && withHostname(server.url, this.plan.hosts.inner);
   }
 
   private describe(): ClusterFile {
@@ -196,6 +226,7 @@ export class Supervisor {
       url: this.gateway.details?.url ?? null,
       kafkaBootstrap: this.kafkaBootstrap || null,
       adminKey: this.adminKey,
+      caFile: this.authority?.certificateFile,
       pid: this.phase === "stopped" ? null : process.pid,
       bucketDir,
       s3Bucket,
@@ -227,6 +258,7 @@ function makeDirectory(path: string): void {
   }
 }
 
-function addressOf(server: ServerReady | undefined): string | undefined {
-  return server?.url.replace("http://", "");
+/** 0, for any that is free, if there is no earlier one. */
+function portOf(address: string | undefined): number {
+  return address ? parseAddress(address).port : 0;
 }

@@ -2,6 +2,8 @@ import type { IncomingMessage, RequestListener, Server } from "node:http";
 import { listenOn } from "#adapters/addresses.ts";
 import { createDynamoClient } from "#adapters/dynamodb-table.ts";
 import { foreignCaller } from "#adapters/http-refusals.ts";
+import type { ServerIdentity } from "#adapters/tls/identity.ts";
+import { terminateTls } from "#adapters/tls/termination.ts";
 import type { HttpHeaders } from "#core/runtime/http.ts";
 import { loadDynalite } from "./dynalite.ts";
 import { provide, tableResource } from "./provision.ts";
@@ -11,6 +13,7 @@ export interface TableServerOptions {
   readonly tableName: string;
   /** Without one, the table is kept in memory. */
   readonly dataDir?: string;
+  readonly identity?: ServerIdentity | undefined;
 }
 
 export interface TableServer {
@@ -24,7 +27,9 @@ export async function startTableServer(options: TableServerOptions): Promise<Tab
   // Closing an idle connection could cross with a write, and leave its outcome unknown.
   server.keepAliveTimeout = 0;
   guard(server);
-  const url = `http://${await listenOn(server, options.address)}`;
+  const { identity } = options;
+  if (identity) terminateTls(server, { proof: identity });
+  const url = `${identity ? "https" : "http"}://${await listenOn(server, options.address)}`;
   const client = createDynamoClient(url);
   await provide(tableResource(client, options.tableName, url)).finally(() => client.destroy());
   const close = () =>

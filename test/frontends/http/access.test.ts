@@ -103,6 +103,9 @@ const CASES = {
   createKey: operating(() => ({ name: "more", grants: CLUSTER })),
   listKeys: operating(),
   revokeKey: operating(),
+  updateKey: operating(() => ({ quota: null })),
+  connection: anyKey,
+  createCallerToken: anyKey,
   metrics: operating(),
   throughput: operating(),
   describeCaller: anyKey,
@@ -132,13 +135,15 @@ beforeAll(async () => {
 });
 afterAll(() => world[Symbol.asyncDispose]());
 
-test("only the health check needs no key", async () => {
-  const open = ROUTES.filter(({ operation }) => ACCESS_RULES[operation].needs === "nothing");
-  expect(open.map(({ path }) => path)).toEqual(["/v1/health"]);
+const isOpen = ({ operation }) => ACCESS_RULES[operation].needs === "nothing";
+
+test("only signing in and the health check need no key", async () => {
+  const paths = ROUTES.filter(isOpen).map(({ path }) => path);
+  expect(paths).toEqual(["/v1/tokens/signing", "/v1/tokens", "/v1/health"]);
   await world.call("GET", "/v1/health", undefined, { headers: badKeys.missing });
 });
 
-test.each(ROUTES.filter(({ operation }) => operation !== "health"))(
+test.each(ROUTES.filter((route) => !isOpen(route)))(
   "$method $path refuses a missing, wrong, expired, revoked or too narrow key",
   async ({ method, path, operation, target: server }) => {
     await world.createTopic("orders");
@@ -189,6 +194,7 @@ test.each(ROUTES.filter(({ operation }) => operation !== "health"))(
       elect: "election_refused",
       drain: "broker_not_found",
       revokeKey: "key_not_found",
+      updateKey: "key_not_found",
     };
     expect(status < 300 ? undefined : answer.error.code).toBe(excuses[operation]);
   },

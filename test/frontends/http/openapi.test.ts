@@ -54,14 +54,8 @@ test("real requests and their answers are as the document says", async () => {
     expect(answer.status in responses).toBe(operation !== "elect");
     return answer.body;
   }
-  for (const operation of [
-    "openApi",
-    "transact",
-    "metrics",
-    "createKey",
-    "listKeys",
-    "revokeKey",
-  ]) {
+  // Other tests read the document itself, and sign in at an STS.
+  for (const operation of ["openApi", "describeSigning", "createToken"]) {
     unexercised.delete(operation);
   }
 
@@ -106,6 +100,9 @@ test("real requests and their answers are as the document says", async () => {
   await exercise("transact", { id: "t", records: [{ topic: "orders", value: 1 }] });
   const grants = [{ action: "admin", topics: ["*"] }];
   ids.key = (await exercise("createKey", { name: "k", grants })).id;
+  await exercise("updateKey", { quota: { requestsPerSecond: 5 } });
+  await exercise("createCallerToken", { lifetimeMs: 60_000 });
+  await exercise("connection");
   await exercise("listKeys");
   await exercise("revokeKey");
   await exercise("metrics");

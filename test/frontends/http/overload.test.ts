@@ -24,7 +24,7 @@ function stalledBroker() {
       random: nodeRandom,
       logger: { error: (...line) => logged.push(line) },
     },
-    keys: {},
+    keys: "open",
     transactions: {},
     produce: { json: stall({ results: [] }) },
     reader: { read: stall({ cursor: "", lag: 0 }) },

@@ -33,6 +33,7 @@ export class BrokerNode {
     readonly options: NodeOptions,
   ) {
     this.host = simulation.addHost(options.slot);
+    this.host.zone = options.zone;
     this.url = `http://${options.slot}:7070`;
     this.kafkaAddress = `${options.slot}:9092`;
   }
@@ -67,7 +68,11 @@ export class BrokerNode {
       const { url, kafkaAddress } = this;
       const options = { ...this.options, url, kafkaAddress, rpcAddress: `${this.name}:0` };
       const functions = this.simulation.lambda.seenBy(process);
-      const broker = await startBroker(process.runtime, { ...options, functions });
+      const broker = await startBroker(process.runtime, {
+        ...options,
+        functions,
+        probeFunction: "probe",
+      });
       await process.runtime.network.listen(kafkaAddress, broker.acceptKafka);
       this.running = { process, broker, server: serveHttp(process, this.url, broker.handle) };
       this.id = broker.id;

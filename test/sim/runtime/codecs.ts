@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { createHash, createHmac } from "node:crypto";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { crc32c } from "@node-rs/crc32";
 import { loadCompressor } from "#adapters/compression/compressors.ts";
@@ -37,8 +37,9 @@ export const simulatedCodecs: Codecs = {
   crc32c: (bytes, previous) => crc32c(bytes, previous),
   joinSpentChunks: joinBytes,
   sha256: (bytes) => new Uint8Array(createHash("sha256").update(bytes).digest()),
+  hmacSha256: (key, text) => new Uint8Array(createHmac("sha256", key).update(text).digest()),
   md5: (text) => createHash("md5").update(text).digest("hex"),
-  gzip: async (bytes) => new Uint8Array(gzipSync(bytes)),
+  gzip: async (bytes, level) => new Uint8Array(gzipSync(bytes, { level })),
   compressor: async (name) => compressorOf(name),
   async gunzip(bytes, limitBytes) {
     try {

@@ -11,6 +11,8 @@ export class Host {
   futureMs = 0;
   /** A host without power answers nothing, not even to refuse a connection. */
   powered = true;
+  /** Without one, its traffic is not counted as crossing zones. */
+  zone: string | undefined;
   process: SimulatedProcess | undefined;
 
   constructor(

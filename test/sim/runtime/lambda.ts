@@ -18,7 +18,9 @@ export interface SimulatedFunction {
 
 /** Functions run to their end or their timeout, whatever becomes of their callers. */
 export class SimulatedLambda {
-  readonly functions = new Map<string, SimulatedFunction>();
+  readonly functions = new Map<string, SimulatedFunction>([
+    ["probe", { handler: () => undefined }],
+  ]);
   /** While it is set, each call fails with this code. With `invocation_lost` the function runs too. */
   failure: string | undefined;
   openCount = 0;

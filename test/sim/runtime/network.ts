@@ -23,6 +23,8 @@ export class SimulatedNetwork {
   readonly sockets = new Set<Pick<Socket<unknown>, "process" | "reset">>();
   /** Of calls between processes and their answers, and of Kafka's frames. */
   messageCount = 0;
+  /** Of all bodies and frames that have gone from one zone to another. */
+  crossZoneBytes = 0;
   readonly hosts = new Map<string, Host>();
   private readonly ports = new Map<string, Port>();
   /** Cuts may overlap, so each is undone on its own. */
@@ -75,6 +77,12 @@ export class SimulatedNetwork {
       if (this.isOpen(from, to)) arrive();
       else this.held.push({ from, to, arrive });
     });
+  }
+
+  count(from: Host, to: Host, message: unknown): void {
+    if (!from.zone || !to.zone || from.zone === to.zone) return;
+    const { body = message } = message as { body?: unknown };
+    this.crossZoneBytes += totalBytes([body].flat() as Uint8Array[]);
   }
 
   retransmit(): void {

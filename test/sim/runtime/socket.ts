@@ -68,7 +68,9 @@ export class Socket<Message> {
   }
 
   send(message: Message): void {
-    if (this.open) this.transmit(message);
+    if (!this.open) return;
+    this.network.count(this.process.host, this.peer.process.host, message);
+    this.transmit(message);
   }
 
   close(): void {

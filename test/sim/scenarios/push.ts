@@ -134,14 +134,12 @@ export const PUSH = {
     const { world } = trial;
     const billing = await Billing.subscribe(trial, { concurrency: 2 });
     billing.workMs = () => TIMEOUT_MS - 100;
-    world.lambda.failure = "function_throttled";
-    await write(trial, ["a"]);
-    await world.until("it pauses for long", () => world.lambda.refusedCount === 3);
-    await world.sleep(100);
+    await write(trial, ["first"]);
+    await write(trial, ["a"], { delayMs: 6000 });
+    await world.sleep(5800);
     const dispatcher = world.leaderOf(STATE)!;
     const repair = world.isolate(dispatcher);
-    world.lambda.failure = undefined;
-    await world.sleep(500);
+    await world.sleep(400);
 
     dispatcher.kill();
     repair();

@@ -2,6 +2,7 @@ import type { BrokerStatus, TopicPartition } from "#core/protocol/cluster.ts";
 import { MillraceError } from "#core/runtime/errors.ts";
 import { type GlobalFlags, withClient } from "../connect.ts";
 import { fieldsTable, show, type TextTable, tableOf } from "../output.ts";
+import { print, printable } from "../terminal.ts";
 
 const MAX_LISTED_PARTITIONS = 5;
 
@@ -13,6 +14,14 @@ export async function status(flags: GlobalFlags): Promise<void> {
     offline: listed(cluster.offline),
   });
   await show(flags, [cluster], [brokersTable(cluster.brokers), summary]);
+}
+
+export async function certificate(flags: GlobalFlags): Promise<void> {
+  const { certificate } = await withClient(flags, (queue) => queue.cluster.connection());
+  if (certificate === null) {
+    throw new MillraceError("usage", "This cluster speaks no TLS. Start it with --tls.");
+  }
+  await print(certificate.split("\n").map(printable).join("\n"));
 }
 
 export async function drain(flags: GlobalFlags, brokerId: string): Promise<void> {

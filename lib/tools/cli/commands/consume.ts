@@ -1,12 +1,12 @@
-import { createHttpTransport } from "#adapters/node-http-transport.ts";
 import type { StoredRecord } from "#client/consumer/stored-record.ts";
 import type { HandlerContext } from "#client/group/group-options.ts";
 import type { Millrace } from "#client/millrace.ts";
+import type { Platform } from "#client/options.ts";
 import { MAX_READ_RECORDS } from "#core/protocol/limits.ts";
 import { decodeText } from "#core/runtime/bytes.ts";
 import { hasCode, MillraceError, ignoring } from "#core/runtime/errors.ts";
 import type { HttpTransport } from "#core/runtime/http.ts";
-import { type GlobalFlags, withClient } from "../connect.ts";
+import { type GlobalFlags, platformOf, withClient } from "../connect.ts";
 import { timeAgoMs } from "../flags.ts";
 import { onOneLine } from "../input/json-text.ts";
 import { recordLine, shownJson } from "../input/record-lines.ts";
@@ -65,7 +65,12 @@ export async function consume(flags: ConsumeFlags, topic: string): Promise<void>
     // Ctrl-C is how a read without an end is meant to stop. Any other is now incomplete.
     if (untilEnd) interrupted.throwIfAborted();
   };
-  await withClient(flags, read, {}, exec ? undefined : committingWhileOpen(pipe)).catch(explainGap);
+  await withClient(
+    flags,
+    read,
+    {},
+    exec ? undefined : committingWhileOpen(platformOf(flags), pipe),
+  ).catch(explainGap);
 }
 
 function emitter(flags: ConsumeFlags, counts: readonly number[], pipe: PipeWatch): Job["emit"] {
@@ -83,12 +88,12 @@ function emitter(flags: ConsumeFlags, counts: readonly number[], pipe: PipeWatch
 }
 
 /** A member that stops commits what it has handed on, but a reader that has gone may have dropped it. */
-function committingWhileOpen(pipe: PipeWatch): HttpTransport {
-  const transport = createHttpTransport();
-  return async (url, request) => {
+function committingWhileOpen(platform: Platform, pipe: PipeWatch): Platform {
+  const transport: HttpTransport = async (url, request) => {
     if (request.method === "POST" && request.target.endsWith("/commit")) await pipe.checkOpen();
-    return transport(url, request);
+    return platform.transport(url, request);
   };
+  return { ...platform, transport };
 }
 
 async function readAlone({ queue, topic, flags, signal, emit }: Job): Promise<void> {

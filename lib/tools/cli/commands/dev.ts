@@ -39,9 +39,13 @@ export async function dev(flags: DevFlags): Promise<void> {
 
 /** The key itself stays out of it, since this output often ends up in a log. */
 function welcome(cluster: LocalCluster, dataDir: string): string {
-  const { url, kafkaBootstrap, adminKey, needsRecovery } = cluster;
-  const keyFile = printable(resolve(dataDir, "admin-key")).replaceAll("'", "'\\''");
-  const setup = adminKey ? `  export MILLRACE_KEY=$(cat '${keyFile}')\n` : "";
+  const { url, kafkaBootstrap, adminKey, ca, needsRecovery } = cluster;
+  const pathOf = (file: string) =>
+    `'${printable(resolve(dataDir, file)).replaceAll("'", "'\\''")}'`;
+  const setup = [
+    adminKey && `  export MILLRACE_KEY=$(cat ${pathOf("admin-key")})\n`,
+    ca && `  export MILLRACE_URL=${url} MILLRACE_CA=${pathOf("ca.pem")}\n`,
+  ].join("");
   if (needsRecovery) {
     return `Millrace at ${url} needs recovery, and serves nothing. ${needsRecovery} Run:
 
@@ -52,14 +56,18 @@ ${setup}  millrace recover --url ${url}
   const signIn = adminKey
     ? "\nand sign in with SASL/PLAIN: any user name, and the key as password."
     : "";
-  const curl = adminKey ? 'curl -H "Authorization: Bearer $MILLRACE_KEY"' : "curl";
+  const curl = [
+    "curl",
+    ca && ' --cacert "$MILLRACE_CA"',
+    adminKey && ' -H "Authorization: Bearer $MILLRACE_KEY"',
+  ].join("");
   return `Millrace is ready at ${url}. Open that for the console. Ctrl-C stops it. Try:
 
 ${setup}  ${curl} ${url}/v1/topics -d '{"name": "orders"}'
   ${curl} ${url}/v1/topics/orders/records -d '{"key": "c-17", "value": {"total": 42}}'
   ${curl} '${url}/v1/topics/orders/records?from=earliest'
 
-Kafka's clients take bootstrap.servers=${kafkaBootstrap}${signIn}
+Kafka's clients take bootstrap.servers=${kafkaBootstrap}${ca ? " over TLS" : ""}${signIn}
 
 `;
 }

@@ -1,7 +1,8 @@
-import { isLoopback } from "#adapters/addresses.ts";
+import manifest from "../../../../package.json" with { type: "json" };
 import { type ApiClient, topicPath } from "#client/connection/api-client.ts";
 import type { TopicPartition } from "#core/protocol/cluster.ts";
 import { expectFailure } from "#core/runtime/errors.ts";
+import { isLoopback } from "#core/runtime/loopback.ts";
 import { counted } from "../terminal.ts";
 import { type Check, eventually, warning, wrong } from "./check.ts";
 
@@ -9,6 +10,14 @@ import { type Check, eventually, warning, wrong } from "./check.ts";
 const REVOCATION_LIMIT_MS = 35_000;
 /** So that a run which is interrupted leaves no key that works. */
 const KEY_LIFETIME_MS = 60 * 60_000;
+
+export const describeVersions: Check = ({ caller }) => {
+  const time = new Date(caller.platform.clock.nowMs()).toISOString();
+  const machine = `Node ${process.versions.node} on ${process.platform} ${process.arch}`;
+  return Promise.resolve(
+    `millrace ${manifest.version}, ${machine}, against ${caller.settings.urls.join(", ")}, at ${time}.`,
+  );
+};
 
 export const checkHealth: Check = async ({ callerWith }) => {
   await callerWith(undefined).json({ method: "GET", target: "/v1/health" });

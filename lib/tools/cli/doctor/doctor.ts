@@ -1,18 +1,17 @@
-import { nodeClock } from "#adapters/node-clock.ts";
-import { nodeCodecs } from "#adapters/node-codecs.ts";
-import { createHttpTransport } from "#adapters/node-http-transport.ts";
-import { nodeRandom } from "#adapters/node-random.ts";
+import { connectTcp } from "#adapters/node-network.ts";
 import { MillraceError } from "#core/runtime/errors.ts";
-import type { GlobalFlags } from "../connect.ts";
+import { clientOptionsOf, type GlobalFlags, platformOf } from "../connect.ts";
 import { counted, print, printable } from "../terminal.ts";
 import { examine } from "./check-order.ts";
+import type { CheckContext } from "./check.ts";
+
+const CONNECT_TIMEOUT_MS = 3000;
+
+const connect: CheckContext["connect"] = (address, ca) =>
+  connectTcp(address, CONNECT_TIMEOUT_MS, ca === null ? undefined : { ca });
 
 export async function doctor(flags: GlobalFlags): Promise<void> {
-  const url = flags.url.split(",").map((address) => address.trim());
-  const findings = examine(
-    { url, key: flags.key || undefined, retryForMs: flags.retryFor },
-    { clock: nodeClock, random: nodeRandom, codecs: nodeCodecs, transport: createHttpTransport() },
-  );
+  const findings = examine(clientOptionsOf(flags), platformOf(flags), connect);
   let failures = 0;
   for await (const finding of findings) {
     const { check, outcome, detail } = finding;

@@ -194,7 +194,7 @@ function withClient(action: (queue: Millrace, order: Order) => Promise<Outcome>)
   return async (order: Order) => {
     // Both clients hold 32 MiB by default. Where Kafka's is given more, so is this one.
     const bufferBytes = Number(order.settings?.["buffer.memory"]) || undefined;
-    const queue = new Millrace({ url, direct: true, bufferBytes });
+    const queue = new Millrace({ url, direct: true, bufferBytes, compression: "none" });
     const outcome = await action(queue, order);
     await queue.close();
     return outcome;

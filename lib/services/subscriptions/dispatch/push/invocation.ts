@@ -53,8 +53,9 @@ export class Invocation {
     const isSaved = await this.parts.save().then(() => true, expectFailure);
     const settlement = isSaved && !saving.passed ? await this.invoke(leased) : undefined;
     stopExtending();
-    if (settlement) await this.settle(settlement);
-    else recall(this.context.queue, this.receipts, this.parts.terms());
+    if (settlement) return this.settle(settlement);
+    recall(this.context.queue, this.receipts, this.parts.terms());
+    await this.parts.save().catch(expectFailure);
   }
 
   /** Gives nothing if it was no attempt. */
