@@ -1,4 +1,4 @@
-import { RemovalPolicy, Stack } from "aws-cdk-lib";
+import { type Duration, RemovalPolicy, Stack } from "aws-cdk-lib";
 import { type IGrantable, type IRole, Policy, PolicyStatement } from "aws-cdk-lib/aws-iam";
 import type { IFunction } from "aws-cdk-lib/aws-lambda";
 import type { ISecret } from "aws-cdk-lib/aws-secretsmanager";
@@ -9,6 +9,7 @@ import type {
 } from "#core/protocol/subscriptions.ts";
 import { messageOf } from "#core/runtime/errors.ts";
 import { declaredSubscription } from "#services/admin/stack-subscription.ts";
+import { withNumbers } from "./amounts.ts";
 import { PUSH_ACTIONS } from "./brokers.ts";
 import { badOption, hasTokens } from "./checks.ts";
 import type { GrantOptions, Keyring } from "./keyring.ts";
@@ -19,7 +20,13 @@ export interface PushOptions extends Partial<Omit<PushSettings, "lambda">> {
 }
 
 /** The settings are those of `POST /v1/subscriptions`, with the same defaults. */
-export interface SubscriptionOptions extends Omit<Settings, "paused" | "deadLetter" | "push"> {
+export interface SubscriptionOptions extends Omit<
+  Settings,
+  "paused" | "deadLetter" | "push" | "backoff"
+> {
+  /** The same as `leaseMs`. */
+  readonly lease?: Duration;
+  readonly backoff?: Settings["backoff"] & { readonly first?: Duration; readonly most?: Duration };
   /**
    * A function or an alias, which the brokers invoke with SQS's event.
    * @default - workers receive the records
@@ -54,10 +61,17 @@ export class MillraceSubscription extends Construct {
   constructor(
     scope: Construct,
     private readonly name: string,
-    { removalPolicy, deadLetter, push: target, ...options }: SubscriptionOptions,
+    { removalPolicy, deadLetter, push: target, ...given }: SubscriptionOptions,
     private readonly parts: SubscriptionParts,
   ) {
     super(scopeOf(scope, target), `Subscription-${name}`);
+    const backoff =
+      given.backoff && withNumbers(this, given.backoff, { first: "firstMs", most: "mostMs" });
+    const options = withNumbers(
+      this,
+      { ...given, ...(backoff && { backoff }) },
+      { lease: "leaseMs" },
+    );
     const push = target && pushOptionsOf(this, target);
     this.check({ ...options, ...(push && { push: { ...push, lambda: "name" } }) }, removalPolicy);
     const pushing = push && { push: { ...push, lambda: push.lambda.functionArn } };

@@ -1,18 +1,38 @@
-import { type CustomResource, RemovalPolicy, Stack, Token } from "aws-cdk-lib";
+import {
+  type CustomResource,
+  type Duration,
+  RemovalPolicy,
+  type Size,
+  Stack,
+  Token,
+} from "aws-cdk-lib";
 import type { IGrantable, IRole } from "aws-cdk-lib/aws-iam";
 import type { ISecret } from "aws-cdk-lib/aws-secretsmanager";
 import { Construct, type IDependable } from "constructs";
 import { isValidName, NAME_RULE } from "#core/protocol/names.ts";
-import type { TopicSettings } from "#core/protocol/topics.ts";
+import { DURATION_SETTINGS, SIZE_SETTINGS, type TopicSettings } from "#core/protocol/topics.ts";
+import { ValueSchema } from "#core/records/schema/value-schema.ts";
 import { messageOf } from "#core/runtime/errors.ts";
 import { declaredSettings } from "#services/admin/stack-topic.ts";
+import { withNumbers } from "./amounts.ts";
 import { badOption, hasTokens } from "./checks.ts";
 import type { GrantOptions, Keyring } from "./keyring.ts";
 import type { StackResources } from "./stack-resources.ts";
 import { MillraceSubscription, type SubscriptionOptions } from "./subscription.ts";
 
-/** The settings are those of `POST /v1/topics`, with the same defaults. */
-export interface TopicOptions extends Partial<TopicSettings> {
+type Amounts<Names extends Record<string, keyof TopicSettings>, Amount> = {
+  readonly [Name in keyof Names]?: Amount | Extract<TopicSettings[Names[Name]], null>;
+};
+
+/**
+ * The settings are those of `POST /v1/topics`, with the same defaults. Each time and size can also be
+ * given with its unit, as in `retention: Duration.days(30)` and `segmentSize: Size.mebibytes(8)`.
+ */
+export interface TopicOptions
+  extends
+    Partial<TopicSettings>,
+    Amounts<typeof DURATION_SETTINGS, Duration>,
+    Amounts<typeof SIZE_SETTINGS, Size> {
   /**
    * `DESTROY` deletes the topic and its records when it leaves the stack, if the stack created it.
    * @default RemovalPolicy.RETAIN
@@ -46,11 +66,12 @@ export class MillraceTopic extends Construct {
   constructor(
     scope: Construct,
     private readonly name: string,
-    { removalPolicy, ...settings }: TopicOptions,
+    { removalPolicy, ...options }: TopicOptions,
     private readonly parts: TopicParts,
   ) {
     super(scope, `Topic-${checkedName(scope, "A topic's name", name)}`);
     const stack = Stack.of(this);
+    const settings = withNumbers(this, options, { ...DURATION_SETTINGS, ...SIZE_SETTINGS });
     this.check(settings, removalPolicy);
     this.resource = parts.resources.declare(this, "Default", {
       Kind: "Topic",
@@ -88,7 +109,7 @@ export class MillraceTopic extends Construct {
     return this.parts.keyring.grant(grantee, grant, options);
   }
 
-  private check(settings: Partial<TopicSettings>, removalPolicy?: RemovalPolicy): void {
+  private check(settings: object, removalPolicy?: RemovalPolicy): void {
     if (removalPolicy === RemovalPolicy.SNAPSHOT) {
       throw badOption(this, "A topic has no snapshots. Set removalPolicy to RETAIN or DESTROY.");
     }
@@ -96,7 +117,9 @@ export class MillraceTopic extends Construct {
     if (hasTokens(settings)) return;
     let replicas: number;
     try {
-      ({ replicas } = declaredSettings(settings));
+      const declared = declaredSettings(settings);
+      if (declared.schema) new ValueSchema(declared.schema);
+      ({ replicas } = declared);
     } catch (error) {
       throw badOption(this, messageOf(error));
     }

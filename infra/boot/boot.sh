@@ -15,7 +15,8 @@ readonly LOG_DELAY_SECONDS=10
 retry() {
   local attempt
   for attempt in 1 2 3 4 5; do
-    "$@" && return
+    # Under a trap, a bare return gives the status that set the trap off.
+    "$@" && return 0
     sleep $((attempt * 5))
   done
   "$@"
@@ -33,7 +34,7 @@ finish() {
   [[ $status == SUCCESS ]] || sleep "$LOG_DELAY_SECONDS"
   retry aws cloudformation signal-resource --stack-name "$MILLRACE_STACK" \
     --logical-resource-id "$MILLRACE_GROUP_ID" --unique-id "$MILLRACE_INSTANCE" --status "$status" &&
-    return
+    return 0
   echo "CloudFormation took no signal, which is as it should be outside a deploy."
   [[ $status == SUCCESS ]] || is_serving || give_way
 }
@@ -48,7 +49,7 @@ give_way() {
   retry aws autoscaling terminate-instance-in-auto-scaling-group --instance-id "$MILLRACE_INSTANCE" \
     --no-should-decrement-desired-capacity
   # A broker may have run, and millrace-leave.service sees to what it holds.
-  [[ $has_units ]] && return
+  [[ $has_units ]] && return 0
   group=$(retry aws cloudformation describe-stack-resource --stack-name "$MILLRACE_STACK" \
     --logical-resource-id "$MILLRACE_GROUP_ID" \
     --query StackResourceDetail.PhysicalResourceId --output text)

@@ -21,6 +21,10 @@ export function nodePlatform({ ca, iam, profile }: NodePlatformOptions = {}) {
     random: nodeRandom,
     codecs: nodeCodecs,
     transport: carryingTrace(createHttpTransport({ ca })),
+    async compileSchema(this: void, schema: object) {
+      const { ValueSchema } = await import("#core/records/schema/value-schema.ts");
+      return new ValueSchema(schema, { isKnownValid: true });
+    },
     async presignIdentity(this: void, signing: Signing, audience: string): Promise<string> {
       const { presignIdentity, usualCredentials } = await import("./identity-presigner.ts");
       return presignIdentity((credentials ??= usualCredentials(profile)), signing, audience);

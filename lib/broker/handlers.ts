@@ -35,6 +35,7 @@ export function rpcHandlersOf(parts: Parts): Handlers {
     bounds: (request, call) => offsetLookup.bounds(request, call),
     keyTraffic: ({ partitions }) => ({ traffic: partitions.map((id) => keyWatch.trafficOf(id)) }),
     seekTime: (request) => offsetLookup.seekTime(request),
+    seekTimestamp: (request) => parts.timestampSearch.seek(request),
     heartbeat: (heartbeat) => {
       const knownProcess = metadata.cache.broker(heartbeat.broker)?.process ?? 0;
       if (heartbeat.process > knownProcess) refresher.refresh(BROKERS_SCOPE);

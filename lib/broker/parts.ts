@@ -120,7 +120,16 @@ function assembleServices(base: ReturnType<typeof assembleBase>, functions: Func
   const { replicas, leaders, writer, appender, transactions } = base;
   const [{ cache }, { broker }, { positions }] = [metadata, self, base.reader];
 
-  const groups = new GroupService({ runtime, broker, router, liveness, positions, transactions });
+  const { formatLevel } = metadata;
+  const groups = new GroupService({
+    runtime,
+    broker,
+    router,
+    liveness,
+    positions,
+    transactions,
+    formatLevel,
+  });
   const admin: AdminContext = { runtime, metadata, router, announcer, liveness, poller, space };
   const cluster = new ClusterAdmin(admin);
   const topics = new TopicAdmin(admin);
@@ -135,7 +144,13 @@ function assembleServices(base: ReturnType<typeof assembleBase>, functions: Func
   const metrics = new Metrics({ runtime, self, metadata, router, ...sources });
   const append = metrics.countingAppends((request, call) => appender.append(request, call));
   const kafkaProduce = new KafkaProduce(runtime, cache, append);
-  const timestampSearch = new TimestampSearch({ runtime, leaders, replicas, tier });
+  const timestampSearch = new TimestampSearch({
+    runtime,
+    leaders,
+    offsetLookup: base.offsetLookup,
+    replicas,
+    tier,
+  });
   const catalogWriter = new CatalogWriter(runtime, metadata, self);
 
   return {

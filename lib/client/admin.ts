@@ -53,10 +53,12 @@ const TOPIC_SETTINGS: OptionKinds<TopicSettings> = {
   compact: "any",
   tombstoneRetentionMs: "any",
   minCompactionLagMs: "any",
+  maxCompactionLagMs: "any",
   segmentBytes: "any",
   segmentMs: "any",
   localRetentionMs: "any",
   dedupeWindowMs: "any",
+  schema: "any",
 };
 const KEY_FIELDS: OptionKinds<NewKey> = {
   name: "any",
@@ -244,9 +246,14 @@ export class Cluster {
 
   /** Starts moving a broker's replicas away. `status` shows the progress. */
   async drain(brokerId: string, options?: CallOptions): Promise<BrokerStatus> {
-    if (!isValidName(brokerId)) throw invalidOption(`${quote(brokerId)} is not a broker's id.`);
-    const target = `/v1/brokers/${brokerId}/drain`;
-    return this.api.json({ method: "POST", target, ...callOptions("cluster.drain", options) });
+    const call = { method: "POST", target: drainPath(brokerId) };
+    return this.api.json({ ...call, ...callOptions("cluster.drain", options) });
+  }
+
+  /** Takes a drain back. The broker is given its share of replicas again. */
+  async undrain(brokerId: string, options?: CallOptions): Promise<BrokerStatus> {
+    const call = { method: "DELETE", target: drainPath(brokerId) };
+    return this.api.json({ ...call, ...callOptions("cluster.undrain", options) });
   }
 
   /** Brings the cluster back after the loss of its table or its disks. `dryRun` must be stated. */
@@ -274,4 +281,9 @@ export class Cluster {
     const target = `${path}/partitions/${encodeURIComponent(partition)}/elect`;
     return this.api.json({ method: "POST", target, json: { unclean: true, dryRun }, signal });
   }
+}
+
+function drainPath(brokerId: string): string {
+  if (isValidName(brokerId)) return `/v1/brokers/${brokerId}/drain`;
+  throw invalidOption(`${quote(brokerId)} is not a broker's id.`);
 }

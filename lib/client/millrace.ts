@@ -8,10 +8,12 @@ import { TRANSACTION_OPTIONS, TransactionDraft } from "./group/transaction.ts";
 import type { Transaction, TransactionOptions, TransactionResult } from "./group/transaction.ts";
 import type { Links } from "./links.ts";
 import { checkNoOptions, checkOptions } from "./option-check.ts";
-import { type MillraceOptions, type Platform, settingsOf } from "./options.ts";
+import { type MillraceOptions, type Platform, settingsOf, tracingOf } from "./options.ts";
 import { allEnded, Producer } from "./producer/producer.ts";
+import { schemaIn, type SchemaOptions } from "./standard-schema.ts";
 import { SubscriptionClient, Subscriptions } from "./subscription/subscription-client.ts";
 import { TopicClient } from "./topic-client.ts";
+import type { Stamp } from "./tracing.ts";
 
 /** A cluster, as an application sees it. There is no step to connect. */
 export class Millrace {
@@ -29,7 +31,8 @@ export class Millrace {
 
   constructor(options: MillraceOptions, platform: Platform) {
     const api = new ApiClient(settingsOf(options), platform);
-    this.links = { api, discovery: new Discovery(api), maps: new OpenMaps() };
+    const tracing = tracingOf(options, platform);
+    this.links = { api, discovery: new Discovery(api), maps: new OpenMaps(), tracing };
     this.topics = new Topics(api);
     this.groups = new Groups(api);
     this.subscriptions = new Subscriptions(api);
@@ -39,15 +42,18 @@ export class Millrace {
   }
 
   /** Handles to one topic share a buffer, and an order. */
-  topic<T = unknown>(name: string, ...extra: never[]): TopicClient<T> {
-    checkNoOptions("topic", extra);
+  topic<T = unknown, Input = T>(
+    name: string,
+    options?: SchemaOptions<Input, T>,
+  ): TopicClient<T, Input> {
+    const schema = schemaIn("topic", options);
     let producer = this.producers.get(name);
     if (!producer) {
       checkName("topic", name);
       producer = new Producer(name, this.links);
       this.producers.set(name, producer);
     }
-    return new TopicClient(name, producer, this.links);
+    return new TopicClient(name, producer, this.links, schema);
   }
 
   group(name: string, ...extra: never[]): GroupClient {
@@ -57,10 +63,13 @@ export class Millrace {
     return new GroupClient(name, { ...links, closing, runs, topic: (topic) => this.topic(topic) });
   }
 
-  subscription<T = unknown>(name: string, ...extra: never[]): SubscriptionClient<T> {
-    checkNoOptions("subscription", extra);
+  subscription<T = unknown>(
+    name: string,
+    options?: SchemaOptions<unknown, T>,
+  ): SubscriptionClient<T> {
+    const schema = schemaIn("subscription", options);
     const { links, closing, runs } = this;
-    return new SubscriptionClient(name, { ...links, closing, runs });
+    return new SubscriptionClient(name, { ...links, closing, runs }, schema);
   }
 
   /**
@@ -73,12 +82,16 @@ export class Millrace {
   ): Promise<TransactionResult> {
     checkOptions("transaction", options, TRANSACTION_OPTIONS);
     const { id, signal } = options;
-    const draft = new TransactionDraft();
-    await draft.gather(work);
-    if (draft.isEmpty) return { duplicate: false, results: [] };
-    const commit = draft.commit(this.links, { id, signal });
-    this.runs.add(commit);
-    return commit.finally(() => this.runs.delete(commit));
+    const run = async (stamp?: Stamp) => {
+      const draft = new TransactionDraft();
+      // A repeat under the same id must be the same request, whichever trace it is made in.
+      await draft.gather(work, id === undefined ? () => stamp : undefined);
+      if (draft.isEmpty) return { duplicate: false, results: [] };
+      const commit = draft.commit(this.links, { id, signal });
+      this.runs.add(commit);
+      return commit.finally(() => this.runs.delete(commit));
+    };
+    return this.links.tracing?.send(undefined, run) ?? run();
   }
 
   /** Waits for everything sent so far, and rejects if any that was still on its way fails. */

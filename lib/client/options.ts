@@ -1,5 +1,6 @@
 import { MIB } from "#core/protocol/limits.ts";
 import type { Signing } from "#core/protocol/tokens.ts";
+import type { ByteSlice } from "#core/records/record.ts";
 import type { Clock } from "#core/runtime/clock.ts";
 import type { Codecs } from "#core/runtime/codecs.ts";
 import type { MillraceError } from "#core/runtime/errors.ts";
@@ -8,6 +9,11 @@ import type { Logger } from "#core/runtime/logger.ts";
 import { quote } from "#core/runtime/quote.ts";
 import type { Random } from "#core/runtime/random.ts";
 import { checkOptions, invalidOption, type OptionKinds } from "./option-check.ts";
+import { Tracing } from "./tracing.ts";
+
+export interface ValueCheck {
+  problemWith(value: ByteSlice, clock: Clock): string | undefined;
+}
 
 /** All that the client touches outside itself. */
 export interface Platform {
@@ -18,6 +24,10 @@ export interface Platform {
   readonly transport: HttpTransport;
   /** Presigns STS's `GetCallerIdentity` with the process's AWS credentials. Only Node can. */
   readonly presignIdentity?: ((signing: Signing, audience: string) => Promise<string>) | undefined;
+  /** Without it, a value that breaks its topic's schema fails all that were sent along with it. */
+  readonly compileSchema?: ((schema: object) => Promise<ValueCheck>) | undefined;
+  /** Gives the module `@opentelemetry/api`, if the application has it. */
+  readonly openTelemetry?: () => object | undefined;
   /** Hears of handlers' failures that the application does not listen for. */
   readonly logger?: Pick<Logger, "warn">;
 }
@@ -69,6 +79,11 @@ export interface MillraceOptions {
    * @default 32 MiB
    */
   readonly bufferBytes?: number;
+  /**
+   * The module `@opentelemetry/api`, for a bundle or a browser, or `false` for no tracing.
+   * @default the one that is installed, if any
+   */
+  readonly openTelemetry?: object | false | undefined;
   /** Told of each failed attempt that will be repeated. If it throws, the retry goes on. */
   readonly onRetry?: (error: MillraceError) => unknown;
 }
@@ -101,6 +116,7 @@ const CLIENT_OPTIONS: OptionKinds<MillraceOptions> = {
   direct: "boolean",
   retryForMs: "number",
   bufferBytes: "number",
+  openTelemetry: "any",
   onRetry: "function",
 };
 
@@ -141,6 +157,13 @@ function trafficOf({ zone, keylessInZone = false, compression = "auto" }: Millra
     );
   }
   return { zone, keylessInZone, compression };
+}
+
+export function tracingOf(options: MillraceOptions, platform: Platform): Tracing | undefined {
+  const api = options.openTelemetry ?? platform.openTelemetry?.();
+  if (!api) return undefined;
+  if ("propagation" in Object(api)) return new Tracing(api);
+  throw invalidOption('openTelemetry must be the module "@opentelemetry/api", or false.');
 }
 
 /** A key that was read from a file often ends in a newline. No message repeats any of it. */

@@ -13,7 +13,7 @@ const SEEK_OPTIONS: OptionKinds<SeekOptions> = {
   dryRun: "boolean",
   ...CALL_OPTIONS,
 };
-const SEEK_TARGETS = { time: "any", offset: "any", cursor: "any" } as const;
+const SEEK_TARGETS = { time: "any", timestamp: "any", offset: "any", cursor: "any" } as const;
 
 /** The fields of a group's or a subscription's seek. */
 export function seekFields(to: SeekTarget | Date, options: SeekOptions) {

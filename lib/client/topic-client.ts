@@ -6,15 +6,19 @@ import { MapFollower, type MapOptions, type TopicMap } from "./consumer/topic-ma
 import type { Links } from "./links.ts";
 import { checkNoOptions, invalidOption } from "./option-check.ts";
 import type { Producer, RecordIterable } from "./producer/producer.ts";
-import type { Position } from "./producer/receipt.ts";
+import type { Delivery, Position } from "./producer/receipt.ts";
 import type { OutgoingRecord } from "./producer/record-encoder.ts";
+import type { Prepare } from "./producer/record-feed.ts";
+import { checkValue, parseValue, type StandardSchema } from "./standard-schema.ts";
+import type { Stamp } from "./tracing.ts";
 
-/** Sends to and reads from one topic, whose values are of type `T`. */
-export class TopicClient<T = unknown> {
+/** Sends to and reads from one topic, whose values are sent as `Input` and read as `T`. */
+export class TopicClient<T = unknown, Input = T> {
   constructor(
     readonly name: string,
     private readonly producer: Producer,
     private readonly links: Links,
+    readonly schema?: StandardSchema,
   ) {}
 
   /**
@@ -22,9 +26,9 @@ export class TopicClient<T = unknown> {
    * partition are stored in the order of the calls, whether or not those are awaited. The record
    * is copied before the call returns.
    */
-  async send(record: OutgoingRecord<T>, ...extra: never[]): Promise<Position> {
+  async send(record: OutgoingRecord<Input>, ...extra: never[]): Promise<Position> {
     checkNoOptions("send", extra);
-    const { position } = await this.producer.send([record]);
+    const { position } = await this.deliver([record]);
     invariant(position, "an acknowledged record has a position");
     return position;
   }
@@ -35,7 +39,7 @@ export class TopicClient<T = unknown> {
    * An async source is faster if it yields arrays.
    */
   async sendAll(
-    records: RecordIterable<T>,
+    records: RecordIterable<Input>,
     ...extra: never[]
   ): Promise<{ count: number; duplicates: number }> {
     checkNoOptions("sendAll", extra);
@@ -43,7 +47,7 @@ export class TopicClient<T = unknown> {
     if (!(Symbol.iterator in source || Symbol.asyncIterator in source)) {
       throw invalidOption("sendAll takes an array of records, or another iterable of them.");
     }
-    const { count, duplicates } = await this.producer.send(source as RecordIterable<T>);
+    const { count, duplicates } = await this.deliver(source as RecordIterable<Input>);
     return { count, duplicates };
   }
 
@@ -52,7 +56,7 @@ export class TopicClient<T = unknown> {
     return this.producer.flush();
   }
 
-  /** Each partition's records in order. It waits for more, unless `until` is `"end"`. */
+  /** Each partition's records in order. It waits for more, unless `until` is given. */
   read(options: ReadOptions = {}): AsyncGenerator<StoredRecord<T>> {
     // Closing ends a read quietly, and one that never began would look like an empty topic.
     this.links.api.checkOpen();
@@ -73,6 +77,19 @@ export class TopicClient<T = unknown> {
     return new MapFollower(this.name, this.links, (read) => this.batches(read), options).load();
   }
 
+  private deliver(records: RecordIterable<Input>): Promise<Delivery> {
+    const { producer, schema } = this;
+    const { tracing } = this.links;
+    const send = (stamp?: Stamp) =>
+      producer.send(records, schema ? checking(schema, stamp) : stamp);
+    if (!tracing) return send();
+    return tracing.send(this.name, async (stamp) => {
+      const delivery = await send(stamp);
+      tracing.sent(delivery);
+      return delivery;
+    });
+  }
+
   private async *records(options: ReadOptions): AsyncGenerator<StoredRecord<T>> {
     for await (const { records } of this.batches(options)) {
       for (const record of records) {
@@ -89,8 +106,14 @@ export class TopicClient<T = unknown> {
         const chunk = await Chunk.open(run, this.links.api.platform.codecs);
         for (const data of chunk.decode()) records.push(new StoredRecord(data));
       }
+      this.links.tracing?.receive(records);
+      if (this.schema) for (const record of records) await parseValue(this.schema, record);
       const { cursor, lag, done = false, gaps = [] } = page;
       yield { records, cursor, lag, done, gaps };
     }
   }
+}
+
+function checking(schema: StandardSchema, stamp: Stamp = (record) => record): Prepare {
+  return (record) => checkValue(schema, record?.value)?.then(() => stamp(record)) ?? stamp(record);
 }

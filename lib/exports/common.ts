@@ -17,6 +17,7 @@ export type { ReadBatch, ReadOptions } from "#client/consumer/pages.ts";
 export type { Position } from "#client/producer/receipt.ts";
 export { type OutgoingRecord, RawJson } from "#client/producer/record-encoder.ts";
 export type { StoredRecord } from "#client/consumer/stored-record.ts";
+export type { StandardSchema } from "#client/standard-schema.ts";
 export type { SeekOptions } from "#client/seek.ts";
 export { type PushedRecord, recordsOf } from "#client/subscription/pushed-records.ts";
 export type {

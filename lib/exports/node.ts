@@ -1,4 +1,5 @@
 import { nodePlatform } from "#adapters/node-platform.ts";
+import { installedOpenTelemetry } from "#adapters/open-telemetry.ts";
 import { Millrace as Client } from "#client/millrace.ts";
 import type { MillraceOptions } from "#client/options.ts";
 
@@ -6,6 +7,7 @@ export * from "./common.ts";
 
 export class Millrace extends Client {
   constructor(options: MillraceOptions) {
-    super(options, { ...nodePlatform({ ca: options?.ca, iam: options?.iam }), logger: console });
+    const platform = nodePlatform({ ca: options?.ca, iam: options?.iam });
+    super(options, { ...platform, logger: console, openTelemetry: installedOpenTelemetry });
   }
 }

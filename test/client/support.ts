@@ -1,8 +1,11 @@
+import { nodePlatform } from "#adapters/node-platform.ts";
 import { Millrace } from "#client/millrace.ts";
 import { decodeProduceEnvelope } from "#core/protocol/envelope.ts";
 import { groupBy } from "#core/runtime/collections.ts";
 import { MillraceError } from "#core/runtime/errors.ts";
 import type { World } from "../sim/world.ts";
+
+const { compileSchema } = nodePlatform();
 
 /** A client whose requests are recorded, and pass through `tap.through` if that is set. */
 export function tappedClient(world: World, options = {}) {
@@ -27,7 +30,10 @@ export function tappedClient(world: World, options = {}) {
     requests.push(seen);
     return tap.through(seen, () => process.transport(url, request));
   };
-  const queue = new Millrace({ url: world.url, ...options }, { ...process.runtime, transport });
+  const queue = new Millrace(
+    { url: world.url, ...options },
+    { ...process.runtime, transport, compileSchema },
+  );
   return Object.assign(tap, { queue });
 }
 

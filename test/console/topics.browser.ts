@@ -34,6 +34,29 @@ test("a topic is created in human units, with each problem beside its field", as
   });
 });
 
+test("a topic is given more replicas, a schema and a deadline for erasure", async () => {
+  await site.cluster.createTopic("customers", { replicas: 1, compact: true });
+  await using tab = await site.open("topics/customers/settings");
+  await tab.field("Replicas").fill("3");
+  await tab.field("Erase within: unit").selectOption("days");
+  await tab.field("Erase within").fill("30");
+  await tab.field("JSON Schema").fill('{"requird": ["name"]}');
+  await tab.click("Review");
+  await tab.click("Save changes");
+  await tab.sees('unknown keyword: "requird"');
+
+  await tab.field("JSON Schema").fill('{"required": ["name"]}');
+  await tab.click("Review");
+  await tab.click("Save changes");
+
+  await tab.sees("Saved.");
+  expect(await describeTopic("customers")).toMatchObject({
+    ...{ replicas: 3, minInSync: 2, maxCompactionLagMs: 30 * 86_400_000 },
+    schema: { required: ["name"] },
+  });
+  await site.cluster.ok("DELETE", "/v1/topics/customers");
+});
+
 test("a risky edit says what it costs first, and spares what someone else changed", async () => {
   const records = range(30).map((value) => ({ value }));
   await site.stock("risky", {}, records);

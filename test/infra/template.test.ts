@@ -2,7 +2,8 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { App, CfnParameter, RemovalPolicy, Stack, Validations } from "aws-cdk-lib";
+import { App, CfnParameter, Duration, RemovalPolicy, Size, Stack, Validations } from "aws-cdk-lib";
+import { Template } from "aws-cdk-lib/assertions";
 import { Certificate } from "aws-cdk-lib/aws-certificatemanager";
 import { AttributeType, Table } from "aws-cdk-lib/aws-dynamodb";
 import { InstanceType, SecurityGroup, SubnetType, Vpc } from "aws-cdk-lib/aws-ec2";
@@ -372,6 +373,25 @@ test("a grantee gets one key in its own stack, with all its grants", () => {
     { Name: "orders", Settings: '{"partitions":12,"retentionMs":null}', OnRemoval: "keep" },
     { Name: "scratch", OnRemoval: "delete" },
   ]);
+});
+
+test("a time or a size may be given with its unit, but only once", () => {
+  const stack = new Stack(newApp(), "Typed");
+  const queue = new Millrace(stack, "Queue");
+  const amounts = { retention: Duration.days(30), segmentSize: Size.mebibytes(8) };
+  queue.addTopic("orders", { ...amounts, retentionSize: null }).addSubscription("emails", {
+    lease: Duration.minutes(1),
+    backoff: { most: Duration.hours(1) },
+  });
+
+  const settings = JSON.stringify(Template.fromStack(stack).toJSON()).replaceAll("\\", "");
+  expect(settings).toContain(
+    '{"retentionMs":2592000000,"retentionBytes":null,"segmentBytes":8388608}',
+  );
+  expect(settings).toContain('"backoff":{"mostMs":3600000},"leaseMs":60000');
+  expect(() => queue.addTopic("a", { ...amounts, retentionMs: 1 })).toThrow("not both");
+  expect(() => queue.addTopic("b", { retention: 30 })).toThrow("Duration.days(30)");
+  expect(() => queue.addTopic("c", { schema: { requird: [] } })).toThrow("requird");
 });
 
 test("a role whose secret is not used has none", () => {

@@ -140,6 +140,26 @@ test("millrace/testing works under Node's test runner", async () => {
   assert.match(stdout, /^# pass 1$/m);
 });
 
+async function runsThreeWays(project: Project): Promise<void> {
+  project.borrow("kafkajs");
+  fs.cpSync(join(ROOT, "test/install/project/three-ways.mjs"), project.path("three-ways.mjs"));
+  const { stdout } = await project.run(process.execPath, "three-ways.mjs");
+
+  const order = '{"total":42}';
+  const expected = { kafka: order, worker: order, function: order, refusal: "invalid_record" };
+  assert.deepEqual(JSON.parse(stdout), expected);
+}
+
+test("it serves a Kafka client, a subscription and a pushed function", () =>
+  runsThreeWays(fromTarball));
+
+test("the client finds OpenTelemetry's API once that is installed", async (context) => {
+  fromTarball.borrow("@opentelemetry/api");
+  context.after(() => fs.rmSync(fromTarball.path("node_modules/@opentelemetry/api")));
+
+  assert.equal(await printedBy("traced.mjs", url), "ours");
+});
+
 test("with the CDK installed", async (context) => {
   fromTarball.borrow("aws-cdk-lib", "constructs", "@types/node");
 
@@ -208,5 +228,5 @@ test("a git URL installs the very same files, and they run", async () => {
 
   const [cloned, packed] = [project, fromTarball].map((it) => it.digests("node_modules/millrace"));
   assert.deepEqual(cloned, packed);
-  assert.equal((await fetch(`${await startDev(project)}/v1/health`)).status, 200);
+  await runsThreeWays(project);
 });

@@ -14,6 +14,7 @@ import { SeededRandom } from "../sim/runtime/random.ts";
 import { Compacted } from "./compacted.ts";
 import { Expiring } from "./expiring.ts";
 import { trendsOf } from "./flatness.ts";
+import { Orders, PUSHING } from "./orders.ts";
 import { runRound } from "./rounds.ts";
 
 const ROUND_LOAD_MS = 15_000;
@@ -40,10 +41,17 @@ async function watch({ url, key, brokers }: Cluster, signal: AbortSignal): Promi
 async function soak(cluster: Cluster, footprints: Footprints, seed: number, durationMs: number) {
   const random = new SeededRandom(seed);
   const [expiring, compacted] = [new Expiring(cluster), new Compacted(cluster)];
-  await Promise.all([expiring.create(), compacted.create()]);
+  const orders = new Orders(cluster);
+  await Promise.all([expiring.create(), compacted.create(), orders.create()]);
   const [writing, reading] = [new AbortController(), new AbortController()];
-  const writers = Promise.all([expiring.write(writing.signal), compacted.write(writing.signal)]);
-  const readers = Promise.all([compacted.copy(reading.signal), watch(cluster, reading.signal)]);
+  const writers = Promise.all(
+    [expiring, compacted, orders].map((one) => one.write(writing.signal)),
+  );
+  const readers = Promise.all([
+    compacted.copy(reading.signal),
+    orders.read(reading.signal),
+    watch(cluster, reading.signal),
+  ]);
 
   const pids = Object.entries(pidsOf(cluster));
   const samples = new Map(pids.map(([name]) => [name, [] as Footprint[]]));
@@ -64,7 +72,7 @@ async function soak(cluster: Cluster, footprints: Footprints, seed: number, dura
     }
     writing.abort();
     await writers;
-    console.log(await expiring.audit(), await compacted.audit());
+    console.log(await expiring.audit(), await compacted.audit(), await orders.audit());
     reading.abort();
   };
   await Promise.all([runRounds(), writers, readers]);
@@ -98,7 +106,8 @@ try {
   const options = {
     auth: true,
     maintenanceIntervalMs: MAINTENANCE_INTERVAL_MS,
-    env: footprints.env,
+    flags: PUSHING.flags,
+    env: { ...footprints.env, ...PUSHING.env },
   };
   await withCluster(options, (cluster) => soak(cluster, footprints, seed, duration));
   console.log("Passed.");

@@ -12,9 +12,11 @@ import type { StoredRecord } from "./stored-record.ts";
 /** `"earliest"`, `"latest"`, or a time: a `Date`, epoch milliseconds or ISO 8601. */
 export type ReadStart = TimeInput | Date;
 
-export interface ReadOptions extends Omit<ReadRequest, "from" | "onGap">, CallOptions {
+export interface ReadOptions extends Omit<ReadRequest, "from" | "until" | "onGap">, CallOptions {
   /** @default "earliest" */
   readonly from?: ReadStart;
+  /** `"end"`, or a time that has passed. What was appended at that time is left out. */
+  readonly until?: TimeInput | Date | undefined;
   /** Makes the read go on past records that are gone, and is told of each such range. */
   readonly onGap?: (gap: Gap) => unknown;
 }
@@ -34,11 +36,12 @@ const READ_OPTIONS: OptionKinds<ReadOptions> = {
 };
 
 /** A generator reads its arguments, and may refuse them, only when it is first asked for a record. */
-export function copyOfOptions<Options extends Pick<ReadOptions, "from">>(
+export function copyOfOptions<Options extends Pick<ReadOptions, "from" | "until">>(
   options: Options,
 ): Options {
   if (!options || !isPlainObject(options)) return options;
-  return { ...options, from: options.from instanceof Date ? options.from.valueOf() : options.from };
+  const copyOf = (time: ReadOptions["from"]) => (time instanceof Date ? time.valueOf() : time);
+  return { ...options, from: copyOf(options.from), until: copyOf(options.until) };
 }
 
 export interface ReadBatch<T = unknown> {
@@ -48,7 +51,7 @@ export interface ReadBatch<T = unknown> {
   readonly cursor: string;
   /** How many records were left to deliver. */
   readonly lag: number;
-  /** Whether a read with `until: "end"` has got there. */
+  /** Whether a read with `until` has got there. */
   readonly done: boolean;
   readonly gaps: readonly Gap[];
 }
@@ -84,8 +87,8 @@ export async function* readPages(
   signal?.addEventListener("abort", stop);
   try {
     // The first call does not wait: were its answer lost, "latest" would have moved on.
-    const start = { from: startOf(from), partition, offset };
-    for (let coming = fetchPage({ ...start, until, cursor, waitMs: 0 }); ;) {
+    const start = { from: timeOf("from", from), until: timeOf("until", until), partition, offset };
+    for (let coming = fetchPage({ ...start, cursor, waitMs: 0 }); ;) {
       const body = await coming.catch(endQuietly);
       if (!body || signal?.aborted) return;
       const page = decodeReadEnvelope(body);
@@ -104,10 +107,11 @@ function endQuietly(error: unknown): undefined {
   if (!hasCode(error, "aborted", "closed")) throw error;
 }
 
-export function startOf(from: ReadStart | undefined): ReadRequest["from"] {
+/** A word or a time, as it is sent. */
+export function timeOf(option: string, given: ReadStart | undefined): TimeInput | undefined {
   // An invalid date must not become `null`, which would mean the default.
-  if (typeof from !== "object" && typeof from !== "number") return from;
-  const timeMs = from?.valueOf();
-  if (Number.isNaN(timeMs)) throw invalidOption("from is not a valid time.");
+  if (typeof given !== "object" && typeof given !== "number") return given;
+  const timeMs = given?.valueOf();
+  if (Number.isNaN(timeMs)) throw invalidOption(`${option} is not a valid time.`);
   return timeMs;
 }

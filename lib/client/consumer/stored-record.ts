@@ -5,7 +5,7 @@ import { isUtf8 } from "#core/records/utf8.ts";
 import { decodeText, NO_BYTES } from "#core/runtime/bytes.ts";
 import { MillraceError } from "#core/runtime/errors.ts";
 import { parseExact } from "../exact-json.ts";
-import type { HeaderPair } from "../producer/record-encoder.ts";
+import type { HeaderPair, HeaderValue } from "../producer/record-encoder.ts";
 
 const NO_PAIRS: readonly HeaderPair[] = Object.freeze([]);
 
@@ -119,6 +119,11 @@ export class StoredRecord<T = unknown> {
   /** The value's exact text, if it was sent as JSON. `new RawJson(json)` sends it on unchanged. */
   get json(): string | undefined {
     return this.#json;
+  }
+
+  /** The value of the last header with this name, as in Kafka, or `undefined` if it has none. */
+  header(name: string): HeaderValue | undefined {
+    return this.headers.findLast(([own]) => own === name)?.[1];
   }
 
   /**

@@ -1,11 +1,13 @@
 import type { GroupDescription, SeekResult, SeekTarget } from "#core/protocol/groups.ts";
 import { isValidName } from "#core/protocol/names.ts";
 import { DEFAULT_READ_RECORDS } from "#core/protocol/limits.ts";
+import { hasCode } from "#core/runtime/errors.ts";
 import { type Deferred, deferred } from "#core/runtime/tasks.ts";
 import { callOptions, type CallOptions, groupPath } from "../connection/api-client.ts";
 import { copyOfOptions } from "../consumer/pages.ts";
 import type { StoredRecord } from "../consumer/stored-record.ts";
 import { abortedError } from "../errors.ts";
+import { type Handling, wrapHandler } from "../handlers.ts";
 import { checkOptions } from "../option-check.ts";
 import { checkHandler, drive, type RunOwner } from "../runs.ts";
 import { seekFields, type SeekOptions } from "../seek.ts";
@@ -20,6 +22,7 @@ import {
   type RecordHandler,
   RUN_OPTIONS,
   type RunOptions,
+  schemaOf,
   topicNameOf,
   type TopicRef,
   TRANSFORM_OPTIONS,
@@ -68,7 +71,10 @@ export class GroupClient {
     const settings = groupSettingsOf(this.name, topics, options as BatchOptions);
     const { deadLetter } = settings;
     const deadLetters = deadLetter === undefined ? undefined : owner.topic(deadLetter);
-    const handling = { handler: handler as BatchHandler, deadLetters };
+    const handling = {
+      handler: wrapHandler(handler as BatchHandler, this.handling(topics)),
+      deadLetters,
+    };
     return drive(this.owner, new GroupRun(owner, settings, handling), options.signal);
   }
 
@@ -85,7 +91,11 @@ export class GroupClient {
     checkOptions("transform", options, TRANSFORM_OPTIONS);
     const maxRecords = options.maxRecords ?? DEFAULT_READ_RECORDS;
     const settings = groupSettingsOf(this.name, topics, { ...options, maxRecords } as BatchOptions);
-    const member = new TransformRun(this.owner, settings, handler as TransformHandler);
+    const member = new TransformRun(
+      this.owner,
+      settings,
+      wrapHandler(handler as TransformHandler, this.handling(topics)),
+    );
     return drive(this.owner, member, options.signal);
   }
 
@@ -109,7 +119,7 @@ export class GroupClient {
     });
   }
 
-  /** Moves the group's offsets in a topic, also while its members run. */
+  /** Moves the group's offsets in a topic, also while its members run. It makes a group that is new. */
   async seek(
     topic: TopicRef,
     to: SeekTarget | Date,
@@ -127,6 +137,16 @@ export class GroupClient {
       isValidName(this.name) ? "group_not_found" : "invalid_request",
       callOptions("delete", options),
     );
+  }
+
+  private handling(topics: readonly TopicRef[]): Handling {
+    const schemas = new Map(topics.map((topic) => [topicNameOf(topic), schemaOf(topic)]));
+    const hasSchema = topics.some(schemaOf);
+    return {
+      tracing: this.owner.tracing,
+      consumer: { group: this.name },
+      schemaOf: hasSchema ? (topic) => schemas.get(topic) : undefined,
+    };
   }
 
   private async *loop<T>(
@@ -150,7 +170,11 @@ export class GroupClient {
     if (options.signal?.aborted) return;
     options.signal?.addEventListener("abort", stop);
     const stopListening = this.owner.closing.on(abandon);
-    const settings = { ...options, signal: stopping.signal, concurrency: 1, onError: () => {} };
+    // Nobody else would hear of a value that its schema refuses.
+    const onError = (error: unknown) => {
+      if (hasCode(error, "invalid_record")) throw error;
+    };
+    const settings = { ...options, signal: stopping.signal, concurrency: 1, onError };
     const running = this.run(topics, hand, settings);
     let ended = false;
     const end = () => ((ended = true), next.resolve(undefined));

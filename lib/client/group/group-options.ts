@@ -7,13 +7,14 @@ import {
 import type { Gap } from "#core/protocol/reads.ts";
 import type { BackoffRange } from "#core/runtime/backoff.ts";
 import { CALL_OPTIONS, type CallOptions, checkName } from "../connection/api-client.ts";
-import { type ReadStart, startOf } from "../consumer/pages.ts";
+import { type ReadStart, timeOf } from "../consumer/pages.ts";
 import type { StoredRecord } from "../consumer/stored-record.ts";
 import { atLeast, checkOptions, invalidOption, type OptionKinds } from "../option-check.ts";
+import type { StandardSchema } from "../standard-schema.ts";
 import type { TopicClient } from "../topic-client.ts";
 
 /** A topic's name, or its handle, which brings the type of its values. */
-export type TopicRef<T = unknown> = string | Pick<TopicClient<T>, "name" | "read">;
+export type TopicRef<T = unknown> = string | Pick<TopicClient<T, never>, "name" | "read">;
 
 export interface MemberOptions extends CallOptions {
   /** Takes this name over, with its partitions, from any process that holds it. */
@@ -148,7 +149,7 @@ export function groupSettingsOf(group: string, refs: readonly TopicRef[], option
     group,
     topics,
     deadLetter,
-    from: startOf(options.from),
+    from: timeOf("from", options.from),
     backoff: { firstMs, mostMs: atLeast(1, "backoff.mostMs", options.backoff?.mostMs ?? 30_000) },
     commitIntervalMs: atLeast(0, "commitIntervalMs", options.commitIntervalMs ?? 1000),
     concurrency: atLeast(1, "concurrency", options.concurrency ?? Infinity),
@@ -163,7 +164,11 @@ export function groupSettingsOf(group: string, refs: readonly TopicRef[], option
   };
 }
 
-export function topicNameOf(topic: TopicRef): string {
+export function schemaOf(topic: string | { readonly name: string }): StandardSchema | undefined {
+  return (topic as Partial<TopicClient>).schema;
+}
+
+export function topicNameOf(topic: string | { readonly name: string }): string {
   const name = typeof topic === "string" ? topic : topic?.name;
   checkName("topic", name);
   return name;

@@ -19,14 +19,20 @@ import { checkNoOptions, invalidOption, type OptionKinds } from "../option-check
 import type { Position } from "../producer/receipt.ts";
 import { invalidRecord, RecordEncoder } from "../producer/record-encoder.ts";
 import type { EncodedRecord, OutgoingRecord } from "../producer/record-encoder.ts";
-import { topicNameOf, type TopicRef } from "./group-options.ts";
+import { checkValue } from "../standard-schema.ts";
+import type { TopicClient } from "../topic-client.ts";
+import type { Stamp } from "../tracing.ts";
+import { schemaOf, topicNameOf } from "./group-options.ts";
 
 const ID_LENGTH = 26;
 
 /** Gathers records, which are written all together once the function that got it has ended. */
 export interface Transaction {
   /** Throws if the record is invalid, or would make the transaction too large. */
-  send<T>(topic: TopicRef<T>, record: OutgoingRecord<NoInfer<T>>): void;
+  send<T>(
+    topic: string | Pick<TopicClient<unknown, T>, "name" | "send">,
+    record: OutgoingRecord<NoInfer<T>>,
+  ): void;
 }
 
 export interface TransactionOptions extends CallOptions {
@@ -64,8 +70,12 @@ export class TransactionDraft {
   }
 
   /** It throws if the work does, or any of its sends did. The draft is then of no use. */
-  async gather(work: (transaction: Transaction) => unknown): Promise<void> {
+  async gather(
+    work: (transaction: Transaction) => unknown,
+    stampNow?: () => Stamp | undefined,
+  ): Promise<void> {
     let refusal: { readonly error: unknown } | undefined;
+    const checks: unknown[] = [];
     let isOpen = true;
     const send: Transaction["send"] = (topic, record, ...extra: never[]) => {
       if (!isOpen) {
@@ -73,7 +83,10 @@ export class TransactionDraft {
       }
       try {
         checkNoOptions("send", extra);
-        this.add(topicNameOf(topic), record);
+        this.add(topicNameOf(topic), stampNow?.()?.(record) ?? record);
+        const schema = schemaOf(topic);
+        const check = schema && checkValue(schema, record.value);
+        if (check) checks.push(check.catch((error: unknown) => (refusal ??= { error })));
       } catch (error) {
         refusal ??= { error };
         throw error;
@@ -81,6 +94,8 @@ export class TransactionDraft {
     };
     try {
       await work({ send });
+      isOpen = false;
+      if (checks.length > 0) await Promise.all(checks);
       if (refusal) throw refusal.error;
     } finally {
       isOpen = false;

@@ -92,7 +92,7 @@ export class Transformer {
   ): Promise<Ending> {
     const { links, settings } = this;
     const draft = input.newDraft();
-    const gathering = Promise.allSettled([draft.gather(work)]);
+    const gathering = Promise.allSettled([draft.gather(work, () => links.tracing?.stamp())]);
     const { clock } = links.api.platform;
     const [gathered] = (await within(clock, settings.processingTimeoutMs, gathering)) ?? [];
     if (gathered?.status === "rejected") return { error: gathered.reason };

@@ -1,13 +1,19 @@
 import { failure } from "#core/protocol/errors.ts";
 import { MIB } from "#core/protocol/limits.ts";
-import type { TopicDescription } from "#core/protocol/topics.ts";
+import type { JsonSchema, TopicDescription } from "#core/protocol/topics.ts";
 import { expectFailure, hasCode, type MillraceError } from "#core/runtime/errors.ts";
 import type { ApiClient } from "../connection/api-client.ts";
 import { closedError } from "../errors.ts";
 import type { Links } from "../links.ts";
+import type { ValueCheck } from "../options.ts";
 import { type Delivery, Receipt } from "./receipt.ts";
-import { type OutgoingRecord, RecordEncoder } from "./record-encoder.ts";
-import { bufferFull, RecordFeed } from "./record-feed.ts";
+import {
+  type EncodedRecord,
+  invalidRecord,
+  type OutgoingRecord,
+  RecordEncoder,
+} from "./record-encoder.ts";
+import { bufferFull, type Prepare, RecordFeed } from "./record-feed.ts";
 import { TopicWriter } from "./topic-writer.ts";
 
 /** How old a topic's description may grow. Leaders move more often than settings change. */
@@ -38,6 +44,12 @@ export class Producer {
   private writer: TopicWriter | undefined;
   private describing = false;
   private describedAtMs = -Infinity;
+  /** The latest call that was made before the description was asked for. */
+  private describedSerial = 0;
+  private valueSchema:
+    { readonly text: string; readonly check: ValueCheck | undefined } | undefined;
+  /** Why the first turn cannot go on yet, if it is not for room. */
+  private awaited: "description" | "validator" | undefined;
   private readonly unsettled = new Set<Receipt>();
   private turns: Turn[] = [];
   private nextTurn = 0;
@@ -52,15 +64,15 @@ export class Producer {
     this.api = links.api;
   }
 
-  send(source: RecordIterable<unknown>): Promise<Delivery> {
+  send(source: RecordIterable<unknown>, prepare?: Prepare): Promise<Delivery> {
     this.writer?.failExpired();
     const receipt = new Receipt(++this.latestSerial, this.forget);
     this.unsettled.add(receipt);
     if (this.closed) {
       receipt.refuse(closedError());
       receipt.end();
-    } else if (Symbol.iterator in source) this.queue(receipt, source, () => receipt.end());
-    else void this.stream(receipt, source);
+    } else if (Symbol.iterator in source) this.queue(receipt, source, prepare, () => receipt.end());
+    else void this.stream(receipt, source, prepare);
     return receipt.promise;
   }
 
@@ -98,11 +110,12 @@ export class Producer {
   private async stream(
     receipt: Receipt,
     source: AsyncIterable<OutgoingRecord | readonly OutgoingRecord[]>,
+    prepare: Prepare | undefined,
   ): Promise<void> {
     try {
       for await (const item of source) {
         const records = (Array.isArray(item) ? item : [item]) as readonly OutgoingRecord[];
-        await new Promise<void>((resolve) => this.queue(receipt, records, resolve));
+        await new Promise<void>((resolve) => this.queue(receipt, records, prepare, resolve));
         if (receipt.stopped) break;
       }
     } catch (error) {
@@ -111,12 +124,17 @@ export class Producer {
     receipt.end();
   }
 
-  private queue(receipt: Receipt, records: Iterable<OutgoingRecord>, done: () => void): void {
+  private queue(
+    receipt: Receipt,
+    records: Iterable<OutgoingRecord>,
+    prepare: Prepare | undefined,
+    done: () => void,
+  ): void {
     if (this.turns.length - this.nextTurn >= MAX_WAITING_CALLS) {
       receipt.refuse(bufferFull());
       return done();
     }
-    const feed = new RecordFeed(records, this.encoder);
+    const feed = new RecordFeed(records, this.encoder, prepare);
     this.turns.push({ receipt, feed, done });
     this.refreshIfOlderThan(this.api.endpoints.direct ? FRESH_MS.direct : FRESH_MS.indirect);
     this.admit();
@@ -128,7 +146,7 @@ export class Producer {
   private admit(): void {
     const { writer } = this;
     // A caller's iterator may itself send.
-    if (!writer || this.admitting) return;
+    if (!writer || this.admitting || this.awaited) return;
     this.admitting = true;
     const { bufferBytes } = this.api.settings;
     const limitBytes = Math.min(bufferBytes, writer.heldBytes + BYTES_PER_TURN);
@@ -138,7 +156,7 @@ export class Producer {
       turn.done();
       turn = this.turns[++this.nextTurn];
     }
-    if (turn && limitBytes < bufferBytes) writer.expectMore();
+    if (turn && !this.awaited && limitBytes < bufferBytes) writer.expectMore();
     if (this.nextTurn > 0 && this.nextTurn * 2 >= this.turns.length) {
       this.turns = this.turns.slice(this.nextTurn);
       this.nextTurn = 0;
@@ -146,7 +164,7 @@ export class Producer {
     this.admitting = false;
   }
 
-  /** Gives `false` if the writer comes to hold the limit before the turn is over. */
+  /** Gives `false` if the turn has to wait, as when the writer comes to hold the limit. */
   private take({ receipt, feed }: Turn, writer: TopicWriter, limitBytes: number): boolean {
     const { clock } = this.api.platform;
     try {
@@ -155,8 +173,17 @@ export class Producer {
         if (taken % RECORDS_PER_CLOCK_READ === 0) nowMs = clock.nowMs();
         const next = feed.next(nowMs);
         if (!next) return true;
+        if ("then" in next) return this.awaitValidator(next);
+        const problem =
+          "fields" in next && this.valueSchema?.check?.problemWith(next.fields.value, clock);
+        // The description may be outdated, so its schema refuses nothing until it has been read anew.
+        if (problem && receipt.serial > this.describedSerial) {
+          feed.putBack(next as EncodedRecord);
+          return this.awaitDescription();
+        }
         try {
-          if ("fields" in next) writer.append(next, receipt);
+          if (problem) receipt.refuse(invalidRecord(`The record ${problem}.`));
+          else if ("fields" in next) writer.append(next, receipt);
           else receipt.refuse(next);
         } catch (error) {
           expectFailure(error);
@@ -172,6 +199,21 @@ export class Producer {
     return true;
   }
 
+  private awaitValidator(validating: Promise<void>): false {
+    this.awaited = "validator";
+    void validating.then(() => {
+      this.awaited = undefined;
+      this.admit();
+    });
+    return false;
+  }
+
+  private awaitDescription(): false {
+    this.awaited = "description";
+    this.refreshIfOlderThan(0);
+    return false;
+  }
+
   private refreshIfOlderThan(freshMs: number): void {
     if (this.describing) return;
     const ageMs = this.api.platform.clock.monotonicMs() - this.describedAtMs;
@@ -180,16 +222,30 @@ export class Producer {
 
   private async refresh(): Promise<void> {
     this.describing = true;
+    const serial = this.latestSerial;
     try {
       // Once there is a description, sending goes on with it whatever happens here.
-      this.adopt(await this.links.discovery.describe(this.name, this.writer ? 0 : undefined));
+      const topic = await this.links.discovery.describe(this.name, this.writer ? 0 : undefined);
+      if (topic.schema || this.valueSchema) await this.adoptSchema(topic.schema);
+      this.adopt(topic);
     } catch (error) {
       expectFailure(error);
       if (!this.writer || hasCode(error, "topic_not_found")) this.failAll(error);
     }
     this.describing = false;
+    this.describedSerial = serial;
+    if (this.awaited === "description") this.awaited = undefined;
     this.describedAtMs = this.api.platform.clock.monotonicMs();
     this.admit();
+  }
+
+  /** A broker would refuse the other records of the request too. */
+  private async adoptSchema(schema: JsonSchema | null): Promise<void> {
+    const text = JSON.stringify(schema);
+    if (text === this.valueSchema?.text) return;
+    this.valueSchema = schema
+      ? { text, check: await this.api.platform.compileSchema?.(schema) }
+      : undefined;
   }
 
   private adopt(topic: TopicDescription): void {

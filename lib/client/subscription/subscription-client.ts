@@ -15,9 +15,11 @@ import {
   type CallOptions,
   subscriptionPath,
 } from "../connection/api-client.ts";
+import { wrapHandler } from "../handlers.ts";
 import { checkOptions, type OptionKinds } from "../option-check.ts";
 import { checkHandler, drive, type RunOwner } from "../runs.ts";
 import { seekFields, type SeekOptions } from "../seek.ts";
+import type { StandardSchema } from "../standard-schema.ts";
 import { Worker } from "./worker.ts";
 import { type WorkerOptions, workerSettingsOf, type WorkHandler } from "./worker-options.ts";
 
@@ -74,6 +76,7 @@ export class SubscriptionClient<T = unknown> {
   constructor(
     readonly name: string,
     private readonly owner: RunOwner,
+    private readonly schema?: StandardSchema,
   ) {
     this.path = subscriptionPath(name);
   }
@@ -83,10 +86,15 @@ export class SubscriptionClient<T = unknown> {
    * retried if that throws. When the signal aborts, it lets the calls in hand finish, and resolves.
    */
   async run(handler: WorkHandler<T>, options: WorkerOptions<T> = {}): Promise<void> {
-    const { owner, name } = this;
+    const { owner, name, schema } = this;
     checkHandler(handler);
     const settings = workerSettingsOf(name, options as WorkerOptions);
-    return drive(owner, new Worker(owner.api, settings, handler as WorkHandler), options.signal);
+    const wrapped = wrapHandler(handler as WorkHandler, {
+      tracing: owner.tracing,
+      consumer: { subscription: name },
+      schemaOf: schema && (() => schema),
+    });
+    return drive(owner, new Worker(owner.api, settings, wrapped), options.signal);
   }
 
   /** Its settings, its backlog, and the keys that are blocked. */

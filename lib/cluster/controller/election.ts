@@ -8,6 +8,8 @@ import type { BrokerLoad } from "./load.ts";
 export interface Situation {
   readonly item: PartitionState;
   readonly settings: Pick<TopicSettings, "minInSync" | "uncleanElection">;
+  /** Present while the topic's replicas are being changed to so many. */
+  readonly wantedReplicas?: number | undefined;
   readonly view: ClusterView;
   readonly load: BrokerLoad;
 }

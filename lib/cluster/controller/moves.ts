@@ -24,6 +24,29 @@ export function withReplacement(situation: Situation): PartitionState | undefine
   return undefined;
 }
 
+/** Adds one replica, or marks one as leaving, so that those that stay are spread over the zones. */
+export function withReplicaCount(situation: Situation): PartitionState | undefined {
+  const { item, view, load, wantedReplicas } = situation;
+  if (wantedReplicas === undefined) return undefined;
+  const staying = stayingIn(item).map((id) => view.get(id));
+  const countIn = (zone: string) => staying.filter((member) => member.zone === zone).length;
+  if (staying.length < wantedReplicas) {
+    const to = lowestBy(destinations(situation), ({ id, zone }) => [
+      countIn(zone),
+      ...load.replicas.rank(item.topicId, id),
+    ]);
+    return to && withReplica(item, to);
+  }
+  if (staying.length === wantedReplicas) return undefined;
+  const from = lowestBy(staying, ({ id, zone, isLive }) => [
+    Number(isLive && isInSync(item, id)),
+    -countIn(zone),
+    Number(id === item.leader?.broker),
+    ...load.replicas.rank(item.topicId, id).map((count) => -count),
+  ]);
+  return from && { ...item, leaving: [...item.leaving, from.id] };
+}
+
 /** Removes the leaving replicas that are no longer needed. */
 export function withMoveEnded(situation: Situation): PartitionState | undefined {
   const { item, view } = situation;
@@ -74,10 +97,14 @@ export function withLeaderBalanced(situation: Situation): PartitionState | undef
 }
 
 function withMove(item: PartitionState, from: BrokerView, to: BrokerView): PartitionState {
+  return withReplica({ ...item, leaving: [...item.leaving, from.id] }, to);
+}
+
+function withReplica(item: PartitionState, { id }: BrokerView): PartitionState {
   return {
     ...item,
-    replicas: [...new Set([...item.replicas, to.id])],
-    leaving: [...item.leaving.filter((id) => id !== to.id), from.id],
+    replicas: [...new Set([...item.replicas, id])],
+    leaving: item.leaving.filter((other) => other !== id),
   };
 }
 

@@ -2,8 +2,13 @@ import type { PartitionItem, PartitionState, TopicItem } from "#core/protocol/st
 import type { ClusterView } from "./cluster-view.ts";
 import { isDueUnclean, successor, withLeader, type Situation } from "./election.ts";
 import type { BrokerLoad } from "./load.ts";
-import { withLeaderBalanced, withMoveEnded } from "./moves.ts";
-import { withReplacement, withReplicaBalanced } from "./moves.ts";
+import {
+  withLeaderBalanced,
+  withMoveEnded,
+  withReplacement,
+  withReplicaBalanced,
+  withReplicaCount,
+} from "./moves.ts";
 
 export interface ControllerStep {
   readonly action: string;
@@ -38,6 +43,7 @@ export function* planSteps(
   const rules: Rule[] = [
     ["elected a leader", withElection],
     ["started to replace a replica", withReplacement],
+    ["changed the number of replicas", withReplicaCount],
     ["removed replicas", withMoveEnded],
     ["moved a leader for balance", withLeaderBalanced],
     ["started to move a replica for balance", withBalancingMove],
@@ -46,7 +52,8 @@ export function* planSteps(
   for (const [action, rule] of rules) {
     for (const entry of undecided) {
       const { item, topic } = entry;
-      const next = rule({ item, settings: topic.settings, view, load });
+      const wantedReplicas = topic.resizing && topic.settings.replicas;
+      const next = rule({ item, settings: topic.settings, wantedReplicas, view, load });
       if (!next) continue;
       undecided.delete(entry);
       if (next !== "unclean") {

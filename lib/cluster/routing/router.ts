@@ -43,6 +43,7 @@ const LEADER_LANES = {
   mark: "write",
   findIds: "write",
   seekTime: "read",
+  seekTimestamp: "read",
   receive: "read",
   settle: "write",
   redrive: "write",

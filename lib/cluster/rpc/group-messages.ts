@@ -122,6 +122,7 @@ export interface CoordinatorCalls {
       previous: readonly (number | null)[];
       /** The partitions that were left where they are. */
       overtaken?: readonly number[];
+      created?: boolean;
     };
   };
   groupDescribe: {

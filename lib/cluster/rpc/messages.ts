@@ -191,6 +191,12 @@ export interface Calls extends GroupCalls, SubscriptionCalls {
   };
   /** The first offset appended at or after a time, or the confirmed high watermark if none was. */
   seekTime: {
+    /** For the end of a read, it first waits until all from before that time is committed. */
+    request: InEpoch & { timeMs: number; isEnd?: boolean };
+    response: { offset: number };
+  };
+  /** The first committed record whose own timestamp is at or after a time, or else the end. */
+  seekTimestamp: {
     request: InEpoch & { timeMs: number };
     response: { offset: number };
   };

@@ -25,6 +25,7 @@ export class Api {
 
   caller = (signal?: AbortSignal) => this.get<Keys.CallerDescription>("caller", signal);
   cluster = (signal: AbortSignal) => this.get<ClusterStatus>("cluster", signal);
+  undrain = (broker: string) => this.change("DELETE", `brokers/${broker}/drain`);
   throughput = (signal: AbortSignal) => this.get<Throughput>("throughput", signal);
 
   topics = (signal: AbortSignal) => this.list<Topics.Topic>("topics", signal);

@@ -47,6 +47,13 @@ export function costsOf(present: TopicSettings | undefined, next: TopicSettings)
   if (lowers("maxRecordBytes")) {
     costs.maxRecordBytes = `Producers' records of more than ${shown("maxRecordBytes")} will be refused.`;
   }
+  if (next.replicas < present.replicas) {
+    costs.replicas = `Each partition keeps only ${next.replicas} of its ${present.replicas} copies, so it takes fewer failures to lose records.`;
+  }
+  if (next.schema && next.schema !== present.schema) {
+    costs.schema =
+      "Producers' values that do not fit will be refused. Stored ones are not checked.";
+  }
   if (next.partitions > present.partitions) {
     costs.partitions =
       "This cannot be undone. Writes pause briefly, each key keeps its order, and a group reads a new partition only once it has caught up with the old one.";

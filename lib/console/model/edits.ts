@@ -2,7 +2,7 @@
 import { withDefaults } from "#core/protocol/topic-defaults.ts";
 import type { TopicSettings } from "#core/protocol/topics.ts";
 import { hasCode, messageOf } from "#core/runtime/errors.ts";
-import { inWholeUnits, listSome, withUnit } from "./format.ts";
+import { formatSize, inWholeUnits, listSome, withUnit } from "./format.ts";
 import { SETTING_NAMES, type SettingName, SETTINGS } from "./settings.ts";
 
 type Value = TopicSettings[SettingName];
@@ -27,6 +27,7 @@ export interface EditedSettings {
 export function entryOf(name: SettingName, value: Value): Entry {
   const { units, none } = SETTINGS[name];
   if (value === null) return { text: "", unit: none };
+  if (typeof value === "object") return { text: JSON.stringify(value, null, 2) };
   if (typeof value !== "number" || !units) return { text: String(value) };
   const [amount, unit] = inWholeUnits(value, units);
   return { text: String(amount), unit };
@@ -34,6 +35,8 @@ export function entryOf(name: SettingName, value: Value): Entry {
 
 export function formatSetting(name: SettingName, value: Value): string {
   if (typeof value === "boolean") return value ? "on" : "off";
+  if (SETTINGS[name].isJson)
+    return value ? `one of ${formatSize(JSON.stringify(value).length)}` : "none";
   const { text, unit } = entryOf(name, value);
   return value === null || !unit ? (unit ?? text) : withUnit(Number(text), unit);
 }
@@ -45,11 +48,13 @@ export function applyEdits(present: TopicSettings | undefined, edits: Edits): Ed
     const entry = edits[name];
     const value = entry && valueOf(name, entry);
     if (entry && value === undefined) problems[name] = expectation(name);
-    else if (entry && value !== present?.[name]) given[name] = value;
+    else if (entry && !isSame(value, present?.[name])) given[name] = value;
   }
   const changes = given as Partial<TopicSettings>;
   const settings = present ? { ...present, ...changes } : withDefaults(changes);
-  if (settings.minInSync > settings.replicas) {
+  // The server lowers it along with the replicas, unless it was set.
+  const mayFollow = present && changes.minInSync === undefined;
+  if (settings.minInSync > settings.replicas && !mayFollow) {
     problems.minInSync ??= `No write could succeed. Enter ${settings.replicas} or less, the number of replicas.`;
   }
   if (present && changes.partitions !== undefined) {
@@ -57,6 +62,10 @@ export function applyEdits(present: TopicSettings | undefined, edits: Edits): Ed
     if (problem) problems.partitions = problem;
   }
   return { settings, changes, problems };
+}
+
+export function isSame(one: Value | undefined, other: Value | undefined): boolean {
+  return JSON.stringify(one) === JSON.stringify(other);
 }
 
 /** Puts the server's refusal beside the field that it is about, if it is about one. */
@@ -70,6 +79,7 @@ export function placeRefusal(error: unknown): Problems {
 
 function valueOf(name: SettingName, { text, unit = "" }: Entry): Value | undefined {
   const { choices, least, most = Number.MAX_SAFE_INTEGER, units, none } = SETTINGS[name];
+  if (SETTINGS[name].isJson) return text.trim() ? objectIn(text) : null;
   if (choices) return text as Value;
   if (least === undefined) return text === "true";
   if (unit === none) return null;
@@ -78,7 +88,16 @@ function valueOf(name: SettingName, { text, unit = "" }: Entry): Value | undefin
   return least <= value && value <= most ? value : undefined;
 }
 
+function objectIn(text: string): Value | undefined {
+  try {
+    return text.trim().startsWith("{") ? (JSON.parse(text) as Value) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 function expectation(name: SettingName): string {
+  if (SETTINGS[name].isJson) return "Enter a JSON object, or nothing.";
   const { least = 0, most, units } = SETTINGS[name];
   const [from, kind] = [formatSetting(name, least), units ? "an amount" : "a whole number"];
   if (most === undefined) return `Enter ${kind} of ${from} or more.`;

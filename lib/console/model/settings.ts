@@ -9,7 +9,8 @@ export interface Setting {
   readonly section: (typeof SECTIONS)[number];
   readonly label: string;
   readonly help: string;
-  /** A setting with neither `choices` nor `least` is on or off. */
+  /** A setting with none of these three is on or off. */
+  readonly isJson?: true;
   readonly choices?: readonly string[];
   readonly least?: number;
   readonly most?: number;
@@ -36,7 +37,6 @@ export const SETTINGS: Record<SettingName, Setting> = {
     help: "Copies on brokers, in different zones.",
     least: 1,
     most: MAX_REPLICAS,
-    isFixed: true,
   },
   minInSync: {
     section: "Partitions and safety",
@@ -91,6 +91,14 @@ export const SETTINGS: Record<SettingName, Setting> = {
     least: 0,
     units: TIME_UNITS,
   },
+  maxCompactionLagMs: {
+    section: "Retention",
+    label: "Erase within",
+    help: "Of a compacted topic: by then, a value that was deleted or replaced leaves the disks and S3.",
+    least: 1,
+    units: TIME_UNITS,
+    none: "no deadline",
+  },
   maxRecordBytes: {
     section: "Writes",
     label: "Largest record",
@@ -111,6 +119,12 @@ export const SETTINGS: Record<SettingName, Setting> = {
     label: "Compression",
     help: "Of the batches that are written from now on.",
     choices: COMPRESSIONS,
+  },
+  schema: {
+    section: "Writes",
+    label: "JSON Schema",
+    help: "A write whose value does not fit it is refused. Leave it empty to take any value.",
+    isJson: true,
   },
   segmentBytes: {
     section: "Storage",

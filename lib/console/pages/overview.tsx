@@ -2,7 +2,7 @@ import type { BrokerStatus, ClusterStatus, Throughput } from "#core/protocol/clu
 import { groupBy } from "#core/runtime/collections.ts";
 import { href } from "../browser/address.ts";
 import { clock } from "../browser/clock.ts";
-import { REFRESH_MS, SLOW_REFRESH_MS, useResource } from "../browser/resource.ts";
+import { REFRESH_MS, SLOW_REFRESH_MS, useAction, useResource } from "../browser/resource.ts";
 import { useSession } from "../browser/session.ts";
 import { surveyGroups } from "../browser/survey.ts";
 import { formatCompact, formatCount, formatSize, plural, sum } from "../model/format.ts";
@@ -11,7 +11,7 @@ import { summaryOf, stallsOf } from "../model/stalls.ts";
 import { FAULTS, isMissed, troublesOf } from "../model/troubles.ts";
 import { Chart } from "../ui/chart.tsx";
 import { TopicLinks } from "../ui/links.tsx";
-import { Loaded, Notice } from "../ui/notices.tsx";
+import { Failure, Loaded, Notice } from "../ui/notices.tsx";
 import { Badge, Facts, Heading, Missing, Section } from "../ui/page.tsx";
 
 const THROUGHPUT_REFRESH_MS = 5000;
@@ -167,11 +167,25 @@ function Zones({
                 <p class="muted code">{id}</p>
                 <p class="muted code">{url}</p>
                 {kafkaAddress && <p class="muted code">Kafka: {kafkaAddress}</p>}
+                {draining && <Undrain id={id} slot={slot} />}
               </div>
             ),
           )}
         </section>
       ))}
+    </div>
+  );
+}
+
+function Undrain({ id, slot }: Pick<BrokerStatus, "id" | "slot">) {
+  const { api } = useSession();
+  const action = useAction();
+  return (
+    <div>
+      <button aria-busy={action.isBusy} onClick={() => action.run(() => api.undrain(id))}>
+        Stop draining {slot}
+      </button>
+      <Failure error={action.error} />
     </div>
   );
 }

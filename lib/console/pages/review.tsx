@@ -5,7 +5,7 @@ import { type SignIn, useSession } from "../browser/session.ts";
 import { surveyReaders } from "../browser/survey.ts";
 import { costsOf, isLowered } from "../model/costs.ts";
 import { countedTopic, type CountedTopic } from "../model/counts.ts";
-import { formatSetting, placeRefusal, type Problems } from "../model/edits.ts";
+import { formatSetting, isSame, placeRefusal, type Problems } from "../model/edits.ts";
 import { isWorse, type Loss, lossByAge, lossBySize, unknownLoss } from "../model/losses.ts";
 import { SETTING_NAMES, type SettingName, SETTINGS } from "../model/settings.ts";
 import { ConfirmDialog } from "../ui/dialog.tsx";
@@ -37,7 +37,7 @@ export function ReviewDialog({ name, changes, onSaved, onRefused, onClose }: Rev
       now.topic.id !== shown.topic.id ||
       names.some(
         (setting) =>
-          now.topic[setting] !== shown.topic[setting] ||
+          !isSame(now.topic[setting], shown.topic[setting]) ||
           isWorse(now.losses[setting], shown.losses[setting]),
       ),
   );

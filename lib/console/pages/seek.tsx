@@ -20,6 +20,7 @@ const TARGETS = {
   latest: "The end",
   offset: "An offset",
   time: "A time",
+  timestamp: "A record's own timestamp",
 };
 
 export interface SeekStart extends Pick<SeekRequest, "topic" | "partition" | "to"> {
@@ -151,6 +152,7 @@ function targetOf({ target, ...draft }: Draft): SeekTarget | undefined {
   const [offset, time] = [wholeNumber(draft.offset.trim()), Date.parse(draft.time)];
   if (target === "offset") return offset === undefined ? undefined : { offset };
   if (target === "time") return time >= 0 ? { time } : undefined;
+  if (target === "timestamp") return time >= 0 ? { timestamp: time } : undefined;
   return target;
 }
 
@@ -194,7 +196,7 @@ function SeekFields({ draft, partitions, isValid, onDraft }: SeekFieldsProps) {
           onValue={(offset) => change({ offset })}
         />
       )}
-      {draft.target === "time" && (
+      {(draft.target === "time" || draft.target === "timestamp") && (
         <TimeField value={draft.time} onValue={(time) => change({ time })} />
       )}
     </div>

@@ -3,6 +3,7 @@ import type { TopicSettings } from "#core/protocol/topics.ts";
 import type { Costs } from "../model/costs.ts";
 import { type Edits, type Entry, entryOf, type Problems } from "../model/edits.ts";
 import { SECTIONS, SETTING_NAMES, type SettingName, SETTINGS } from "../model/settings.ts";
+import { ExactText } from "../ui/exact-text.tsx";
 import { Field, Input, Select, type Ties } from "../ui/fields.tsx";
 
 interface SettingsFieldsProps {
@@ -74,6 +75,18 @@ interface ControlProps {
 
 function Control({ name, ties, entry: { text, unit }, onEntry }: ControlProps) {
   const { label, choices, least, most = Infinity, units, none } = SETTINGS[name];
+  if (SETTINGS[name].isJson) {
+    const rows = text ? 12 : 2;
+    const placeholder = '{ "type": "object", "required": ["id"] }';
+    return (
+      <ExactText
+        {...ties}
+        {...{ rows, placeholder }}
+        value={text}
+        onValue={(text) => onEntry({ text })}
+      />
+    );
+  }
   if (choices)
     return (
       <Select {...ties} options={choices} value={text} onValue={(text) => onEntry({ text })} />

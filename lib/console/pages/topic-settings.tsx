@@ -44,6 +44,11 @@ export function SettingsTab({ topic, onChanged }: SettingsTabProps) {
   return (
     <>
       {topic.managedBy && <Managed stack={topic.managedBy} />}
+      {topic.resizing && (
+        <Notice tone="info" title="Its replicas are being changed">
+          A higher minimum in sync holds once the new copies have caught up.
+        </Notice>
+      )}
       {!mayEdit && <p class="muted">Your key may see these settings, but not change them.</p>}
       <Form onSubmit={review}>
         <SettingsFields

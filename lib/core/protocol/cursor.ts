@@ -42,11 +42,11 @@ const MARK = { excused: 1, compacted: 2 };
 const END = { none: 0, current: 1, fixed: 2 };
 
 /** Takes in the partitions that the topic has grown by, each from its beginning. */
-export function widened(cursor: Cursor, partitionCount: number): Cursor {
+export function widened(cursor: Cursor, partitionCount: number, { wasFixed = false } = {}): Cursor {
   if (cursor.narrowed || cursor.positions.length >= partitionCount) return cursor;
-  const end = cursor.positions.some((position) => position.end !== undefined)
-    ? "current"
-    : undefined;
+  const hasEnd = cursor.positions.some((position) => position.end !== undefined);
+  // All that they hold is later than ends that were fixed before the growth.
+  const end = wasFixed ? 0 : hasEnd ? "current" : undefined;
   const positions = range(partitionCount).map(
     (partition): PartitionPosition => cursor.positions[partition] ?? { partition, offset: 0, end },
   );

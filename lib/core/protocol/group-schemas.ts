@@ -96,7 +96,7 @@ export const leaveSchema = z.strictObject({
 }) satisfies z.ZodType<LeaveRequest>;
 
 const TARGET =
-  '"earliest", "latest", {"offset": an integer from 0}, {"time": epoch milliseconds or ISO 8601} or {"cursor": from a read without a group}';
+  '"earliest", "latest", {"offset": an integer from 0}, {"time": epoch milliseconds or ISO 8601}, {"timestamp": the same} or {"cursor": from a read without a group}';
 
 const MOVES = `the "offsets" of a dry run: a list of at most ${MAX_PARTITIONS} {"topic", "partition", "offset", "previous"}`;
 const movedOffset = z.int(MOVES).min(0);
@@ -115,6 +115,7 @@ export const seekSchema = z.strictObject({
       z.enum(["earliest", "latest"]),
       nestedObject({ offset: z.int(TARGET).min(0) }, TARGET),
       nestedObject({ time: timeSchema }, TARGET),
+      nestedObject({ timestamp: timeSchema }, TARGET),
       nestedObject({ cursor: z.string(TARGET) }, TARGET),
     ],
     TARGET,

@@ -101,7 +101,10 @@ export type SeekTarget =
   | "earliest"
   | "latest"
   | { readonly offset: number }
+  /** By when the broker appended the records. */
   | { readonly time: TimeInput }
+  /** By the records' own timestamps, which a copy from another system keeps. */
+  | { readonly timestamp: TimeInput }
   | { readonly cursor: string };
 
 export interface SeekRequest {
@@ -123,6 +126,8 @@ export interface ExpectedMove extends PartitionOffset {
 
 export interface SeekResult {
   readonly dryRun: boolean;
+  /** Present if there was no such group before. */
+  readonly created?: true;
   readonly offsets: readonly (PartitionOffset & { readonly previous: number | null })[];
 }
 

@@ -10,7 +10,8 @@ export interface ReadRequest {
   readonly partition?: number;
   /** Needs `partition`. */
   readonly offset?: number;
-  readonly until?: "end";
+  /** `end`, or a time that has passed. What was appended at that time is left out. */
+  readonly until?: TimeInput;
   /** Continues a read. It takes the place of `from` and `offset`, and remembers the other two. */
   readonly cursor?: string;
   readonly waitMs?: number;
@@ -32,7 +33,7 @@ export interface ReadProgress {
   readonly cursor: string;
   /** The records left to deliver. */
   readonly lag: number;
-  /** Present under `until=end`. */
+  /** Present under `until`. */
   readonly done?: boolean;
   /** Present when `onGap=skip` skipped some. */
   readonly gaps?: readonly Gap[];

@@ -55,10 +55,17 @@ export const settingsSchema = z.strictObject({
   compact: flag,
   tombstoneRetentionMs: integer(0),
   minCompactionLagMs: integer(0).describe("How long compaction leaves a new record alone."),
+  maxCompactionLagMs: integer(1)
+    .nullable()
+    .describe("By when a deleted or replaced value is erased. `null` is no deadline."),
   segmentBytes: integer(64 * KIB, 1024 * MIB),
   segmentMs: integer(1000),
   localRetentionMs: integer(0),
   dedupeWindowMs: integer(1),
+  schema: z
+    .record(z.string(), z.unknown(), "a JSON Schema, as an object, or null")
+    .nullable()
+    .describe("A JSON Schema that each value must fit. `null` is none."),
 }) satisfies z.ZodType<TopicSettings>;
 
 export const newTopicSchema = z.strictObject({
@@ -67,7 +74,7 @@ export const newTopicSchema = z.strictObject({
 }) satisfies z.ZodType<NewTopic>;
 
 export const topicPatchSchema = settingsSchema
-  .omit({ replicas: true, compact: true })
+  .omit({ compact: true })
   .partial() satisfies z.ZodType<TopicPatch>;
 
 export const pageSchema = z.strictObject({
@@ -78,6 +85,7 @@ export const pageSchema = z.strictObject({
 const TIME =
   'epoch milliseconds, or an ISO 8601 date or time with its zone, such as "2026-01-31T09:00:00Z"';
 const START = `"earliest", "latest", ${TIME}`;
+const END = `"end", ${TIME}`;
 
 export function isoTime(error: string) {
   return z
@@ -126,7 +134,12 @@ export const readSchema = z.strictObject({
     .optional()
     .describe("Reads this partition alone."),
   offset: integer(0).optional().describe("Where to start in `partition`."),
-  until: oneOf("end").optional().describe("Stops at what is committed at the first call."),
+  until: z
+    .union([z.enum(["end"]), ...timeForms(END)], END)
+    .optional()
+    .describe(
+      "Stops at what is committed at the first call, or before what was appended at a time.",
+    ),
   cursor: z.string("a string").optional().describe("Continues the read that returned it."),
   maxRecords: integer(1, MAX_READ_RECORDS).default(DEFAULT_READ_RECORDS),
   ...readOptionsShape,

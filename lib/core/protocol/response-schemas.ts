@@ -41,6 +41,7 @@ export const topicSchema = z.object({
   id: z.string().describe("Differs from that of any earlier topic with the same name."),
   earlierPartitions: z.array(count).optional().describe("The counts that it has grown from."),
   managedBy: z.string().optional().describe("The CloudFormation stack that declares it."),
+  resizing: z.literal(true).optional().describe("Present while `replicas` is being changed."),
   kafkaConfigs: z
     .record(z.string(), z.string())
     .optional()

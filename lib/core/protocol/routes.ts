@@ -43,6 +43,7 @@ export const ROUTES = [
   onBrokers("POST", "/v1/subscriptions/{subscription}/seek", "seekSubscription"),
   onBrokers("GET", "/v1/transactions", "listTransactions"),
   onBrokers("POST", "/v1/brokers/{broker}/drain", "drain"),
+  onBrokers("DELETE", "/v1/brokers/{broker}/drain", "undrain"),
   onBrokers("GET", "/v1/cluster", "cluster"),
   onBrokers("POST", "/v1/cluster/recover", "recover"),
   onBrokers("GET", "/v1/connection", "connection"),

@@ -15,6 +15,10 @@ export interface TopicState {
   readonly settings: StoredSettings;
   /** The intent to grow. The count in `settings` changes once the new partitions are ready. */
   readonly growingTo?: number | undefined;
+  /** The intent to reach `settings.replicas`. A higher `minInSync` would stop writes until then. */
+  readonly resizing?: { readonly minInSync: number } | undefined;
+  /** `minInSync` was given, and so does not follow `replicas`. */
+  readonly isMinInSyncSet?: boolean | undefined;
   /** The counts that it has grown from, oldest first. Absent if it has never grown. */
   readonly earlierPartitions?: readonly number[];
   /** Present while a CloudFormation stack declares the topic. */

@@ -21,10 +21,12 @@ export function withDefaults(given: Partial<TopicSettings>): TopicSettings {
     compact,
     tombstoneRetentionMs: WEEK_MS,
     minCompactionLagMs: 0,
+    maxCompactionLagMs: null,
     segmentBytes: 64 * MIB,
     segmentMs: 10 * MINUTE_MS,
     localRetentionMs: HOUR_MS,
     dedupeWindowMs: 10 * MINUTE_MS,
+    schema: null,
     ...given,
   };
 }

@@ -2,6 +2,8 @@ export const COMPRESSIONS = ["none", "gzip", "snappy", "lz4", "zstd"] as const;
 
 export type Compression = (typeof COMPRESSIONS)[number];
 
+export type JsonSchema = Readonly<Record<string, unknown>>;
+
 export interface TopicSettings {
   readonly partitions: number;
   readonly replicas: number;
@@ -15,16 +17,38 @@ export interface TopicSettings {
   readonly compact: boolean;
   readonly tombstoneRetentionMs: number;
   readonly minCompactionLagMs: number;
+  /** By when a value that was deleted or replaced is erased. `null` is no deadline. */
+  readonly maxCompactionLagMs: number | null;
   readonly segmentBytes: number;
   readonly segmentMs: number;
   readonly localRetentionMs: number;
   readonly dedupeWindowMs: number;
+  /** What each value that is written must fit. */
+  readonly schema: JsonSchema | null;
 }
 
-/** A topic that 0.1.0 stored lacks the later settings. `withDefaults` fills them in. */
-export type StoredSettings = Omit<TopicSettings, "minCompactionLagMs"> & Partial<TopicSettings>;
+/** The names under which the command line and CDK take a setting with its unit. */
+export const DURATION_SETTINGS = {
+  retention: "retentionMs",
+  tombstoneRetention: "tombstoneRetentionMs",
+  minCompactionLag: "minCompactionLagMs",
+  maxCompactionLag: "maxCompactionLagMs",
+  segmentAge: "segmentMs",
+  localRetention: "localRetentionMs",
+  dedupeWindow: "dedupeWindowMs",
+} as const;
+export const SIZE_SETTINGS = {
+  retentionSize: "retentionBytes",
+  maxRecordSize: "maxRecordBytes",
+  segmentSize: "segmentBytes",
+} as const;
 
-export type TopicPatch = Partial<Omit<TopicSettings, "replicas" | "compact">>;
+type LaterSetting = "minCompactionLagMs" | "maxCompactionLagMs" | "schema";
+
+/** A topic that 0.1.0 stored lacks the later settings. `withDefaults` fills them in. */
+export type StoredSettings = Omit<TopicSettings, LaterSetting> & Partial<TopicSettings>;
+
+export type TopicPatch = Partial<Omit<TopicSettings, "compact">>;
 
 /** The body of `POST /v1/topics`. */
 export type NewTopic = Partial<TopicSettings> & { readonly name: string };
@@ -39,6 +63,8 @@ export interface Topic extends TopicSettings {
   readonly earlierPartitions?: readonly number[];
   /** The CloudFormation stack that declares it, whose next change overwrites settings made here. */
   readonly managedBy?: string;
+  /** Present while `replicas` is being changed. A higher `minInSync` holds only afterwards. */
+  readonly resizing?: true;
   /** Present if a Kafka client has given it any. */
   readonly kafkaConfigs?: KafkaConfigs;
 }

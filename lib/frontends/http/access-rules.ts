@@ -59,6 +59,7 @@ export const ACCESS_RULES: Record<OperationName, AccessRule> = {
   elect: change("cluster"),
   recover: change("cluster"),
   drain: change("cluster"),
+  undrain: change("cluster"),
   cluster: { needs: "cluster" },
   throughput: { needs: "cluster" },
   metrics: { needs: "cluster" },

@@ -13,12 +13,13 @@ import { encodeText } from "#core/runtime/bytes.ts";
 import type { Codecs } from "#core/runtime/codecs.ts";
 import { quote } from "#core/runtime/quote.ts";
 import { bodyInput } from "./input.ts";
-import type { Operation, Operations } from "./operation.ts";
+import type { ApiRequest, Operation, Operations } from "./operation.ts";
 import { nameOf } from "./target.ts";
 
 export interface ClusterCalls {
   describe(): Promise<ClusterStatus>;
   drain(brokerId: string): Promise<BrokerStatus>;
+  undrain(brokerId: string): Promise<BrokerStatus>;
   electUnclean(
     topicName: string,
     partition: number,
@@ -67,13 +68,19 @@ export function clusterOperations(codecs: Codecs, cluster: ClusterCalls) {
     },
 
     async drain(request) {
-      const { broker = "" } = request.parameters;
-      if (!isValidName(broker)) {
-        const message = `There is no broker ${quote(broker)}. GET /v1/cluster lists their ids.`;
-        throw failure("broker_not_found", message);
-      }
+      const broker = brokerIdIn(request);
       await bodyInput(codecs, request, noFieldsSchema);
       return jsonResponse(200, await cluster.drain(broker));
     },
+
+    async undrain(request) {
+      return jsonResponse(200, await cluster.undrain(brokerIdIn(request)));
+    },
   } satisfies Partial<Operations>;
+}
+
+function brokerIdIn({ parameters: { broker = "" } }: ApiRequest): string {
+  if (isValidName(broker)) return broker;
+  const message = `There is no broker ${quote(broker)}. GET /v1/cluster lists their ids.`;
+  throw failure("broker_not_found", message);
 }

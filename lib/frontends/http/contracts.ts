@@ -100,6 +100,7 @@ export const CONTRACTS: Record<OperationName, Contract> = {
     answer: recoveryReportSchema,
   },
   drain: { summary: "Move every replica off a broker", answer: responses.brokerSchema },
+  undrain: { summary: "Take back a drain", answer: responses.brokerSchema },
   cluster: {
     summary: "Get the brokers, and the partitions in trouble",
     answer: responses.clusterSchema,

@@ -37,6 +37,7 @@ const pollPage = readPageSchema.omit({ done: true }).extend({
 
 export const seekResult = z.object({
   dryRun: z.boolean(),
+  created: z.literal(true).optional().describe("Present if there was no such group before."),
   offsets: z.array(topicPartitionSchema.extend({ offset: count, previous: count.nullable() })),
 }) satisfies z.ZodType<Wire.SeekResult>;
 

@@ -12,11 +12,11 @@ type ReadInput = z.output<typeof readSchema>;
 
 export function readOperations(codecs: Codecs, reader: Pick<Reader, "read">) {
   function serve(request: ApiRequest, input: ReadInput) {
-    const { partition, until, waitMs, maxRecords, maxBytes, onGap } = input;
+    const { partition, waitMs, maxRecords, maxBytes, onGap } = input;
     const read: TopicRead = {
       topic: nameOf(request, "topic"),
       start: startOf(input),
-      untilEnd: until === "end",
+      until: endOf(input),
       committedOnly: input.isolation === "committed",
       signal: request.signal,
       ...{ partition, waitMs, maxRecords, onGap },
@@ -48,4 +48,14 @@ function startOf(input: ReadInput): TopicRead["start"] {
   }
   if (from === "earliest" || from === "latest") return from;
   return { timeMs: toEpochMs(from) };
+}
+
+function endOf(input: ReadInput): TopicRead["until"] {
+  const { until } = input;
+  if (until === undefined || until === "end") return until;
+  const [start, timeMs] = [startOf(input), toEpochMs(until)];
+  if (typeof start === "object" && "timeMs" in start && timeMs < start.timeMs) {
+    throw failure("invalid_request", '"until" is before "from". Swap them, or check their zones.');
+  }
+  return { timeMs };
 }

@@ -9,13 +9,18 @@ import type {
   TopicSettings,
 } from "#core/protocol/topics.ts";
 import type { Codecs } from "#core/runtime/codecs.ts";
+import type { Origin } from "#services/admin/topic-admin.ts";
 import { bodyInput } from "./input.ts";
 import { listPage } from "./list-page.ts";
 import type { Operations } from "./operation.ts";
 import { nameOf } from "./target.ts";
 
 export interface TopicCalls {
-  create(name: string, settings: TopicSettings): Promise<{ topic: Topic; created: boolean }>;
+  create(
+    name: string,
+    settings: TopicSettings,
+    origin: Origin,
+  ): Promise<{ topic: Topic; created: boolean }>;
   /** In order of name. */
   list(): Promise<readonly Topic[]>;
   describe(name: string): Promise<TopicDescription>;
@@ -29,7 +34,8 @@ export function topicOperations(codecs: Codecs, topics: TopicCalls) {
       const { name, ...settings } = await bodyInput(codecs, request, newTopicSchema);
       request.note({ topic: name, settings });
       request.caller.require("admin", "topic", name);
-      const { topic, created } = await topics.create(name, withDefaults(settings));
+      const origin = { isMinInSyncSet: settings.minInSync !== undefined };
+      const { topic, created } = await topics.create(name, withDefaults(settings), origin);
       return jsonResponse(created ? 201 : 200, topic);
     },
 

@@ -7,7 +7,7 @@ export const CONFIG_TYPES = { boolean: 1, string: 2, int: 3, long: 5, double: 6,
 
 const MAX_INT = 2n ** 31n - 1n;
 const MAX_LONG = 2n ** 63n - 1n;
-const NEVER = String(MAX_LONG);
+export const NEVER = String(MAX_LONG);
 /** Kafka's default for `max.message.bytes`: a mebibyte, and a batch's offset and length. */
 export const MAX_MESSAGE_BYTES = 1_048_588;
 
@@ -85,6 +85,7 @@ const MEANINGFUL = {
   },
   "delete.retention.ms": { ...long(0), synonym: "log.cleaner.delete.retention.ms" },
   "local.retention.ms": { ...long(-2), synonym: "log.local.retention.ms" },
+  "max.compaction.lag.ms": { ...long(1), synonym: "log.cleaner.max.compaction.lag.ms" },
   "max.message.bytes": { ...int(0, MAX_MESSAGE_BYTES), synonym: "message.max.bytes" },
   "min.compaction.lag.ms": { ...long(0), synonym: "log.cleaner.min.compaction.lag.ms" },
   "min.insync.replicas": { ...int(1), synonym: "min.insync.replicas" },
@@ -120,7 +121,6 @@ const INERT: Record<string, TopicConfig> = {
 
 const FIXED: Record<string, TopicConfig> = {
   "errors.deadletterqueue.group.enable": only("boolean", "false", "there are no share groups"),
-  "max.compaction.lag.ms": only("long", NEVER, "Millrace promises no time for a compaction"),
   "max.decompressed.message.bytes": only("int", "2147483639", "Millrace has its own limit"),
   "message.timestamp.after.max.ms": anyTimestamp,
   "message.timestamp.before.max.ms": anyTimestamp,

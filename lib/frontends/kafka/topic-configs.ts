@@ -1,7 +1,13 @@
 import { KIB, MAX_RECORD_BYTES, MIB } from "#core/protocol/limits.ts";
 import { withDefaults } from "#core/protocol/topic-defaults.ts";
 import type { Compression, Topic, TopicSettings } from "#core/protocol/topics.ts";
-import { listOf, MAX_MESSAGE_BYTES, type MeaningfulConfig, TOPIC_CONFIGS } from "./config-table.ts";
+import {
+  listOf,
+  MAX_MESSAGE_BYTES,
+  type MeaningfulConfig,
+  NEVER,
+  TOPIC_CONFIGS,
+} from "./config-table.ts";
 
 // Between Kafka's configs and a topic's settings.
 
@@ -26,12 +32,14 @@ const amount = (setting: NumberSetting, least: number, most?: number): Mapping =
   render: (settings) => String(settings[setting]),
 });
 
-const limit = (setting: "retentionMs" | "retentionBytes"): Mapping => ({
+type LimitSetting = "retentionMs" | "retentionBytes" | "maxCompactionLagMs";
+
+const limit = (setting: LimitSetting, endless = "-1"): Mapping => ({
   parse(text) {
     const isEndless = Number(text) < 0 || Number(text) > Number.MAX_SAFE_INTEGER;
     return { [setting]: isEndless ? null : clamp(text, 1) };
   },
-  render: (settings) => String(settings[setting] ?? -1),
+  render: (settings) => String(settings[setting] ?? endless),
 });
 
 const NO_RETENTION = { retentionMs: null, retentionBytes: null };
@@ -41,11 +49,13 @@ const hasRetention = (settings: TopicSettings) =>
 const MAPPINGS: Record<MeaningfulConfig, Mapping> = {
   "retention.ms": limit("retentionMs"),
   "retention.bytes": limit("retentionBytes"),
-  // It follows those two, since without `delete` they count for nothing.
+  "max.compaction.lag.ms": limit("maxCompactionLagMs", NEVER),
+  // It follows those three, since each counts only under one of its words.
   "cleanup.policy": {
     parse: (text) => ({
       compact: listOf(text).includes("compact"),
       ...(!listOf(text).includes("delete") && NO_RETENTION),
+      ...(!listOf(text).includes("compact") && { maxCompactionLagMs: null }),
     }),
     render(settings) {
       if (!settings.compact) return "delete";
@@ -118,7 +128,8 @@ export function configsOf(topic: Topic): Configs {
   reconcile("cleanup.policy", MAPPINGS["cleanup.policy"]);
   const deletes = listOf(configs.get("cleanup.policy") ?? "delete").includes("delete");
   for (const [name, mapping] of MAPPED) {
-    if (deletes || !name.startsWith("retention.")) reconcile(name, mapping);
+    if (name.startsWith("retention.") && !deletes) continue;
+    if (name !== "max.compaction.lag.ms" || topic.compact) reconcile(name, mapping);
   }
   return configs;
 }

@@ -84,7 +84,7 @@ async function create(
 
   const made = validateOnly
     ? { created: await topics.couldCreate(name, settings), topic: undefined }
-    : await topics.create(name, settings, kafkaConfigs).catch(ignoring("topic_exists"));
+    : await topics.create(name, settings, { kafkaConfigs }).catch(ignoring("topic_exists"));
   if (!made?.created) return refusal("topicAlreadyExists", `Topic '${name}' already exists.`);
   return {
     ...SUCCESS,

@@ -53,24 +53,21 @@ export class ClusterAdmin {
   }
 
   async drain(id: string): Promise<BrokerStatus> {
-    const { metadata, liveness, runtime } = this.context;
+    const { metadata, liveness } = this.context;
     await metadata.loadBrokers();
     const others = liveness.view().members.filter((one) => one.id !== id && !one.isOutgoing);
     const stranded = this.partitions().find(
       ({ topic, item }) => item.replicas.includes(id) && topic.settings.replicas > others.length,
     )?.topic;
-    const broker = await metadata.updateBroker(id, (found) => {
-      if (!found || found.retired || found.draining) return undefined;
-      if (!stranded) return { ...found, draining: true };
-      const message = `The topic "${stranded.name}" has ${stranded.settings.replicas} replicas, and only ${others.length} brokers would be left. Add a broker first.`;
-      throw failure("not_enough_brokers", message);
-    });
-    if (!broker || broker.retired) {
-      throw failure("broker_not_found", `There is no broker "${id}". GET /v1/cluster lists them.`);
-    }
-    await tellLiveBrokers(this.context, { brokers: [broker] });
-    runtime.logger.info("draining a broker", { broker: id });
-    return brokerStatus(broker, liveness.view(), this.partitions());
+    if (!stranded || metadata.cache.broker(id)?.draining) return this.setDraining(id, true);
+    const message = `The topic "${stranded.name}" has ${stranded.settings.replicas} replicas, and only ${others.length} brokers would be left. Add a broker first.`;
+    throw failure("not_enough_brokers", message);
+  }
+
+  /** Moves that are under way finish, and balancing then gives the broker its share again. */
+  async undrain(id: string): Promise<BrokerStatus> {
+    await this.context.metadata.loadBrokers();
+    return this.setDraining(id, false);
   }
 
   async electUnclean(
@@ -106,6 +103,19 @@ export class ClusterAdmin {
     const { member, keptBelowOffset } = best;
     const nextOffset = next.startAt;
     return { topic: name, partition, dryRun, leader: member.id, keptBelowOffset, nextOffset };
+  }
+
+  private async setDraining(id: string, draining: boolean): Promise<BrokerStatus> {
+    const { metadata, liveness, runtime } = this.context;
+    const broker = await metadata.updateBroker(id, (found) =>
+      found && !found.retired && found.draining !== draining ? { ...found, draining } : undefined,
+    );
+    if (!broker || broker.retired) {
+      throw failure("broker_not_found", `There is no broker "${id}". GET /v1/cluster lists them.`);
+    }
+    await tellLiveBrokers(this.context, { brokers: [broker] });
+    runtime.logger.info(draining ? "draining a broker" : "took back a drain", { broker: id });
+    return brokerStatus(broker, liveness.view(), this.partitions());
   }
 
   private partitions(): Placed[] {

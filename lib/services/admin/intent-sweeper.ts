@@ -7,7 +7,7 @@ import { hasIntent } from "./topic-rules.ts";
 
 const SWEEP_INTERVAL_MS = 3000;
 
-/** Finishes the creations, growths and deletions that their own brokers have left lying. */
+/** Finishes the intents that their own brokers have left lying. */
 export class IntentSweeper {
   private readonly sweeps: BackgroundTask;
   private readonly stopTicking: Cancel;

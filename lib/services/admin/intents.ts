@@ -1,4 +1,4 @@
-// Creating, growing and deleting a topic take many writes. The topic item records the intent first,
+// Creating, growing, resizing and deleting a topic take many writes. Its item records the intent first,
 // each step can be repeated, and any broker may finish the work.
 import { blankPartition } from "#cluster/controller/placement.ts";
 import { TABLE_CONCURRENCY } from "#cluster/metadata/metadata.ts";
@@ -8,13 +8,15 @@ import { mapConcurrently } from "#core/runtime/tasks.ts";
 import { tellLiveBrokers, type AdminContext } from "./context.ts";
 import { finishGrowth } from "./growth.ts";
 import { makePartitions, partitionsOf } from "./partitions.ts";
+import { finishResizing } from "./resizing.ts";
 
 /** Carries out whatever intent the item holds. */
 export async function finishIntent(context: AdminContext, topic: TopicItem): Promise<void> {
-  const { phase, growingTo } = topic;
+  const { phase, growingTo, resizing } = topic;
   if (phase === "creating") await finishCreation(context, topic);
   else if (phase === "deleting") await finishDeletion(context, topic);
   else if (phase === "ready" && growingTo) await finishGrowth(context, topic, growingTo);
+  else if (phase === "ready" && resizing) await finishResizing(context, topic);
 }
 
 async function finishCreation(context: AdminContext, topic: TopicItem): Promise<void> {

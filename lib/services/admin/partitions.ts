@@ -5,6 +5,7 @@ import { placePartition } from "#cluster/controller/placement.ts";
 import { TABLE_CONCURRENCY } from "#cluster/metadata/metadata.ts";
 import { failure } from "#core/protocol/errors.ts";
 import type { PartitionId, TopicItem } from "#core/protocol/state.ts";
+import { withDefaults } from "#core/protocol/topic-defaults.ts";
 import type { StoredSettings } from "#core/protocol/topics.ts";
 import { range } from "#core/runtime/collections.ts";
 import { waitUntil } from "#core/runtime/events.ts";
@@ -21,6 +22,12 @@ export function partitionsOf(topic: TopicItem): PartitionId[] {
     topicId: topic.id,
     partition,
   }));
+}
+
+/** Three, unless the cluster is smaller. */
+export function usualReplicas({ liveness }: AdminContext): number {
+  const brokers = liveness.view().members.filter(({ isOutgoing }) => !isOutgoing);
+  return Math.max(1, Math.min(withDefaults({}).replicas, brokers.length));
 }
 
 /** The brokers that can take new partitions, provided that enough of them are live. */

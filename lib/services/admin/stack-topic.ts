@@ -10,6 +10,7 @@ import type { TopicState } from "#core/protocol/state.ts";
 import { withDefaults } from "#core/protocol/topic-defaults.ts";
 import type { TopicSettings } from "#core/protocol/topics.ts";
 import { randomId } from "#core/runtime/random.ts";
+import { checkSchema } from "../produce/schemas.ts";
 import { isStopped } from "./stack-gate.ts";
 import { repeatUntilDone, type StackRuntime } from "./stack-wait.ts";
 import {
@@ -32,7 +33,6 @@ export interface Declaration extends Claimant {
   readonly settings: TopicSettings;
 }
 
-const FIXED_SETTINGS = ["replicas", "compact"] as const;
 const TOPIC_TIMEOUT_MS = 180_000;
 
 /** Checks a stack's settings as the API would. `what` starts a sentence. */
@@ -60,8 +60,9 @@ export function declaredSettings(given: object): TopicSettings {
 }
 
 /** Creates, takes over or changes a topic, and waits until it is ready, if brokers can see to that. */
-export function declareTopic(runtime: StackRuntime, declaration: Declaration): Promise<void> {
+export async function declareTopic(runtime: StackRuntime, declaration: Declaration): Promise<void> {
   const { name, settings } = declaration;
+  await checkSchema(settings.schema);
   return changeTopic(runtime, name, {
     checkLevel: (formatLevel) => checkFormatLevel(formatLevel, name, settings),
     // A new id each time, since an earlier one may have been stored and deleted meanwhile.
@@ -73,7 +74,8 @@ export function declareTopic(runtime: StackRuntime, declaration: Declaration): P
 
 export function whyUnready(topic: TopicState | undefined): string | undefined {
   if (topic && !hasIntent(topic)) return undefined;
-  return `The topic "${topic?.name}" is still ${topic?.phase === "ready" ? "growing" : topic?.phase}. Check that enough brokers are live.`;
+  const change = topic?.growingTo ? "growing" : "changing its replicas";
+  return `The topic "${topic?.name}" is still ${topic?.phase === "ready" ? change : topic?.phase}. Check that enough brokers are live.`;
 }
 
 /** Ends a resource's claim. Without one, as after a creation that was refused, it does nothing. */
@@ -104,7 +106,11 @@ export function changeTopic(runtime: StackRuntime, name: string, work: TopicChan
     // A recovery raises the level.
     if (!isTableOld) work.checkLevel?.(metadata.formatLevel);
     await Promise.all([metadata.loadTopic(name), metadata.loadBrokers()]);
-    const topic = await metadata.updateTopic(name, (found) => work.decide(found, isTableOld));
+    const topic = await metadata.updateTopic(name, (found) => {
+      const next = work.decide(found, isTableOld);
+      if (next?.resizing) metadata.formatLevel.require("A change of replicas");
+      return next;
+    });
     // Also what was found, since the attempt that wrote it may have died before it told anyone.
     if (topic && topic.version !== announcedVersion) {
       await new ChangeFeed(runtime).announce([topicScope(name)]);
@@ -162,9 +168,8 @@ function changed(topic: TopicState, wanted: TopicSettings): TopicState | undefin
   // A rollback asks for the count from before a growth. A refusal would leave the stack stuck.
   const isOutgrown = countsOf(topic).includes(wanted.partitions);
   const { partitions } = isOutgrown ? intendedSettings(topic) : wanted;
-  const fixed = FIXED_SETTINGS.find((setting) => settings[setting] !== wanted[setting]);
-  if (!fixed) return patched(topic, { ...wanted, partitions });
-  const message = `"${fixed}" of the topic "${name}" is ${settings[fixed]}, and cannot be changed. Declare a new topic, and copy the records to it.`;
+  if (settings.compact === wanted.compact) return patched(topic, { ...wanted, partitions });
+  const message = `"compact" of the topic "${name}" is ${settings.compact}, and cannot be changed. Declare a new topic, and copy the records to it.`;
   throw failure("invalid_request", message);
 }
 

@@ -2,25 +2,22 @@ import { topicNotFound } from "#cluster/routing/router.ts";
 import { failure } from "#core/protocol/errors.ts";
 import { isUsable, type TopicItem, type TopicState } from "#core/protocol/state.ts";
 import { withDefaults } from "#core/protocol/topic-defaults.ts";
-import type {
-  KafkaConfigs,
-  Topic,
-  TopicDescription,
-  TopicPatch,
-  TopicSettings,
-} from "#core/protocol/topics.ts";
+import type { Topic, TopicDescription, TopicPatch, TopicSettings } from "#core/protocol/topics.ts";
 import { invariant } from "#core/runtime/errors.ts";
 import { randomId } from "#core/runtime/random.ts";
+import { checkSchema } from "../produce/schemas.ts";
 import { tellLiveBrokers, type AdminContext } from "./context.ts";
 import { awaitSeams } from "./growth.ts";
 import { finishIntent } from "./intents.ts";
-import { awaitWritable, brokersFor } from "./partitions.ts";
+import { awaitWritable, brokersFor, usualReplicas } from "./partitions.ts";
+import { awaitReplicas } from "./resizing.ts";
 import { partitionStatuses } from "./status.ts";
 import {
   checkFormatLevel,
   checkSettings,
   checkUnprotected,
   differences,
+  intendedSettings,
   patched,
   type SettingsChange,
 } from "./topic-rules.ts";
@@ -28,20 +25,20 @@ import {
 /** A creation may first have to finish a deletion, and may then lose to another creation. */
 const CREATION_ROUNDS = 8;
 
-export interface TopicChange {
+/** How the settings were given. */
+export type Origin = Pick<TopicState, "kafkaConfigs" | "isMinInSyncSet">;
+
+/** Kafka's configs, if given, replace those that the topic has. */
+export interface TopicChange extends Origin {
   readonly patch: SettingsChange;
-  /** If given, they replace those that the topic has. */
-  readonly kafkaConfigs?: KafkaConfigs;
 }
 
 /** Creates, describes, changes and deletes topics. Every live broker knows of a change on return. */
 export class TopicAdmin {
   constructor(private readonly context: AdminContext) {}
 
-  /** Three, unless the cluster is smaller. */
   get usualReplicas(): number {
-    const brokers = this.context.liveness.view().members.filter(({ isOutgoing }) => !isOutgoing);
-    return Math.max(1, Math.min(withDefaults({}).replicas, brokers.length));
+    return usualReplicas(this.context);
   }
 
   /** Refuses what `create` would, and says whether the name is free. It changes nothing. */
@@ -58,12 +55,13 @@ export class TopicAdmin {
   async create(
     name: string,
     settings: TopicSettings,
-    kafkaConfigs: KafkaConfigs = {},
+    origin: Origin = {},
   ): Promise<{ topic: Topic; created: boolean }> {
     checkSettings(settings);
     checkFormatLevel(this.context.metadata.formatLevel, name, settings);
-    const { item, created } = await this.ensure(withConfigs({ name, settings }, kafkaConfigs));
-    const unlike = differences(withDefaults(item.settings), settings).join("; ");
+    await checkSchema(settings.schema);
+    const { item, created } = await this.ensure(withOrigin({ name, settings }, origin));
+    const unlike = differences(publicTopic(item), settings).join("; ");
     if (unlike && !created) {
       const message = `The topic "${name}" exists with other settings: ${unlike}. Change it with PATCH, or choose another name.`;
       throw failure("topic_exists", message);
@@ -112,8 +110,9 @@ export class TopicAdmin {
     return { ...publicTopic(topic), status: await partitionStatuses(this.context, topic) };
   }
 
-  update(name: string, patch: TopicPatch): Promise<Topic> {
-    return this.change(name, () => ({ patch }));
+  async update(name: string, patch: TopicPatch): Promise<Topic> {
+    await checkSchema(patch.schema);
+    return this.change(name, () => ({ patch, isMinInSyncSet: patch.minInSync !== undefined }));
   }
 
   /** `decide` is asked again whenever another has changed the topic first. It may refuse. */
@@ -128,13 +127,15 @@ export class TopicAdmin {
       const change = decide(publicTopic(found));
       ({ patch } = change);
       checkFormatLevel(metadata.formatLevel, name, patch);
-      const next = withConfigs(patched(found, patch) ?? found, change.kafkaConfigs);
+      const next = withOrigin(patched(found, patch) ?? found, change);
+      if (next.resizing) metadata.formatLevel.require("A change of replicas");
       return next === found ? undefined : next;
     };
     const known = await router.refreshTopic(name);
     const planned = changed(known);
-    if (planned && planned.growingTo !== known.growingTo)
-      await brokersFor(this.context, planned.settings);
+    const needsBrokers = ({ growingTo, settings }: TopicState) =>
+      growingTo !== known.growingTo || settings.replicas > known.settings.replicas;
+    if (planned && needsBrokers(planned)) await brokersFor(this.context, intendedSettings(planned));
     if (dryRun) return publicTopic(planned ?? known);
     let topic = await metadata.updateTopic(name, (found) =>
       found?.phase === "ready" ? changed(found) : undefined,
@@ -148,8 +149,13 @@ export class TopicAdmin {
     if (topic?.phase !== "ready") throw topicNotFound(name);
     await tellLiveBrokers(this.context, { topics: [topic] });
     if (patch.partitions) await awaitSeams(this.context, topic);
+    if (patch.replicas && topic.resizing) {
+      await awaitReplicas(this.context, topic);
+      await finishIntent(this.context, topic);
+    }
     runtime.logger.info("changed a topic", { topic: name, patch });
-    return publicTopic(topic);
+    const latest = metadata.cache.topicById(topic.id);
+    return publicTopic(topic.resizing && latest ? latest : topic);
   }
 
   /** With an id, it deletes no later topic of that name. */
@@ -172,18 +178,21 @@ function isFree(topic: TopicState | undefined): boolean {
 }
 
 /** Gives the same object if nothing changes. */
-function withConfigs<T extends Partial<TopicState>>(topic: T, given: KafkaConfigs | undefined): T {
+function withOrigin<T extends Partial<TopicState>>(topic: T, origin: Origin): T {
+  const { kafkaConfigs: given, isMinInSyncSet } = origin;
+  if (isMinInSyncSet && !topic.isMinInSyncSet) topic = { ...topic, isMinInSyncSet };
   if (!given || JSON.stringify(given) === JSON.stringify(topic.kafkaConfigs ?? {})) return topic;
   return { ...topic, kafkaConfigs: Object.keys(given).length > 0 ? given : undefined };
 }
 
 export function publicTopic(topic: TopicState): Topic {
-  const { name, id, settings, earlierPartitions, claim, kafkaConfigs } = topic;
+  const { name, id, settings, earlierPartitions, claim, kafkaConfigs, resizing } = topic;
   const lineage = earlierPartitions && { earlierPartitions };
   return {
     name,
     id,
     ...withDefaults(settings),
+    ...(resizing && { ...resizing, resizing: true }),
     ...lineage,
     ...(claim && { managedBy: claim.stack }),
     ...(kafkaConfigs && { kafkaConfigs }),

@@ -6,24 +6,34 @@ import type { TopicState } from "#core/protocol/state.ts";
 import { withDefaults } from "#core/protocol/topic-defaults.ts";
 import type { TopicSettings } from "#core/protocol/topics.ts";
 
-export type SettingsChange = Partial<Omit<TopicSettings, "replicas">>;
+export type SettingsChange = Partial<TopicSettings>;
 
-export function checkSettings({ replicas, minInSync }: TopicSettings): void {
-  if (minInSync <= replicas) return;
-  throw failure(
-    "invalid_request",
-    `"minInSync" is ${minInSync}, so no write could succeed with ${replicas} replicas. Set it to ${replicas} or less.`,
-  );
+export function checkSettings(settings: TopicSettings): void {
+  const { replicas, minInSync, compact, minCompactionLagMs, maxCompactionLagMs } = settings;
+  if (minInSync > replicas) {
+    const message = `"minInSync" is ${minInSync}, so no write could succeed with ${replicas} replicas. Set it to ${replicas} or less.`;
+    throw failure("invalid_request", message);
+  }
+  if (maxCompactionLagMs === null) return;
+  if (!compact) {
+    const message = `"maxCompactionLagMs" would erase nothing, since the topic is not compacted. Use a compacted topic, or shorten the retention.`;
+    throw failure("invalid_request", message);
+  }
+  if (maxCompactionLagMs < minCompactionLagMs) {
+    const message = `"maxCompactionLagMs" is ${maxCompactionLagMs}, and no record is compacted for ${minCompactionLagMs} ms. Set it to that or more.`;
+    throw failure("invalid_request", message);
+  }
 }
 
 /** Refuses what the release before could not handle, while it may yet take over. */
 export function checkFormatLevel(
   formatLevel: FormatLevel,
   name: string,
-  { compression = "none", minCompactionLagMs = 0 }: Partial<TopicSettings>,
+  { compression = "none", minCompactionLagMs, maxCompactionLagMs, schema }: Partial<TopicSettings>,
 ): void {
   formatLevel.requireForName(name);
-  if (minCompactionLagMs > 0) formatLevel.require("A compaction lag");
+  if (minCompactionLagMs || maxCompactionLagMs) formatLevel.require("A compaction lag");
+  if (schema) formatLevel.require("A topic's schema");
   if (compression !== "none" && compression !== "gzip") {
     formatLevel.require("Compression with snappy, lz4 or zstd");
   }
@@ -35,27 +45,45 @@ export function checkUnprotected({ name, settings }: TopicState): void {
   throw failure("topic_protected", message);
 }
 
-/** Whether it is being created, grown or deleted. */
-export function hasIntent({ phase, growingTo }: TopicState): boolean {
-  return phase !== "ready" || growingTo !== undefined;
+/** Whether it is being created, grown, resized or deleted. */
+export function hasIntent({ phase, growingTo, resizing }: TopicState): boolean {
+  return phase !== "ready" || (growingTo ?? resizing) !== undefined;
 }
 
-/** As they will be once the topic has grown, if it is growing. */
-export function intendedSettings({ settings, growingTo }: TopicState): TopicSettings {
-  return { ...withDefaults(settings), partitions: growingTo ?? settings.partitions };
+/** As they will be once its intents are carried out. */
+export function intendedSettings({ settings, growingTo, resizing }: TopicState): TopicSettings {
+  return { ...withDefaults(settings), partitions: growingTo ?? settings.partitions, ...resizing };
 }
 
-/** Gives `undefined` if nothing would change. A new partition count becomes an intent. */
+/** Gives `undefined` if nothing would change. A new count of partitions or replicas is an intent. */
 export function patched(topic: TopicState, patch: SettingsChange): TopicState | undefined {
   const present = intendedSettings(topic);
-  const wanted = { ...present, ...patch };
+  const wanted = { ...present, minInSync: minInSyncUnder(topic, patch.replicas), ...patch };
   checkSettings(wanted);
   if (differences(present, wanted).length === 0) return undefined;
   if (wanted.compact !== present.compact) checkCompactionChange(topic);
-  const next = { ...topic, settings: { ...wanted, partitions: topic.settings.partitions } };
+  let next: TopicState = {
+    ...topic,
+    settings: { ...wanted, partitions: topic.settings.partitions },
+  };
+  if (topic.resizing || wanted.replicas !== present.replicas) {
+    const minInSync = Math.min(wanted.minInSync, topic.settings.minInSync);
+    const resizing = { minInSync: wanted.minInSync };
+    next = { ...next, settings: { ...next.settings, minInSync }, resizing };
+  }
   if (wanted.partitions === present.partitions) return next;
   checkGrowth(topic.name, present, wanted.partitions);
   return { ...next, growingTo: wanted.partitions };
+}
+
+/** It follows the replicas, unless it was set. Release 0.1.0 did not note that, so its value tells. */
+function minInSyncUnder(topic: TopicState, replicas = topic.settings.replicas): number {
+  const { minInSync } = intendedSettings(topic);
+  const isSet =
+    topic.isMinInSyncSet ||
+    topic.kafkaConfigs?.["min.insync.replicas"] !== undefined ||
+    minInSync !== withDefaults({ replicas: topic.settings.replicas }).minInSync;
+  return isSet ? minInSync : withDefaults({ replicas }).minInSync;
 }
 
 /** The bucket's manifest says what has been compacted, so readers and maintenance need no more. */
@@ -96,6 +124,10 @@ export function differences<Settings extends object>(
 ): string[] {
   const names = Object.keys(wanted) as (keyof Settings & string)[];
   return names
-    .filter((name) => present[name] !== wanted[name])
-    .map((name) => `"${name}" is ${String(present[name])}, not ${String(wanted[name])}`);
+    .filter((name) => JSON.stringify(present[name]) !== JSON.stringify(wanted[name]))
+    .map((name) =>
+      name === "schema"
+        ? `"schema" differs`
+        : `"${name}" is ${String(present[name])}, not ${String(wanted[name])}`,
+    );
 }

@@ -1,3 +1,4 @@
+import type { FormatLevel } from "#cluster/metadata/format-level.ts";
 import type { Router } from "#cluster/routing/router.ts";
 import type { PartitionPlace } from "#cluster/rpc/group-messages.ts";
 import { isValidName } from "#core/protocol/names.ts";
@@ -21,6 +22,7 @@ export interface GroupAdminParts {
   readonly client: CoordinatorClient;
   readonly items: GroupItems;
   readonly logs: Logs;
+  readonly formatLevel: FormatLevel;
   readonly transactions: LagParts["transactions"];
 }
 
@@ -66,8 +68,8 @@ export class GroupAdmin {
     const topic = await this.parts.router.topic(input.topic);
     const resolved = await this.targets.resolve(topic, input.partition, to);
     const places = expected ? await this.pin(topic, resolved, expected) : resolved;
-    // A reader that hands over to a new group must not have to let the group run first.
-    const mayCreate = typeof to === "object" && "cursor" in to && isValidName(group);
+    // A group that takes over from another system must not have to run first.
+    const mayCreate = isValidName(group);
     const request = { group, topic: topic.name, topicId: topic.id, places, mayCreate };
     const ask = (fields: { dryRun: boolean }) =>
       this.parts.client.call("groupSeek", { ...request, ...fields, expected, allowProgress });
@@ -76,13 +78,13 @@ export class GroupAdmin {
       const found = await ask({ dryRun: true });
       if (!found.overtaken) overtakenPartitions({ expected }, found.previous);
     }
-    const { previous, overtaken } = await ask({ dryRun });
+    const { previous, overtaken, created } = await ask({ dryRun });
     const offsets = places.map(({ partition, place }, index) => {
       const before = previous[index] ?? null;
       const offset = before !== null && overtaken?.includes(partition) ? before : place.offset;
       return { topic: topic.name, partition, offset, previous: before };
     });
-    return { dryRun, offsets };
+    return { dryRun, ...(created && { created }), offsets };
   }
 
   /** The end of a log moves on after a dry run, and the seek must not follow it. */

@@ -4,6 +4,7 @@
 //      coordinator. A poll reads its records there too.
 //   2. The coordinator decides (coordinator/), by the pure steps of membership/ and offsets/.
 //   3. It stores the result (store/) before it answers.
+import type { FormatLevel } from "#cluster/metadata/format-level.ts";
 import type { Router } from "#cluster/routing/router.ts";
 import type { GroupCalls } from "#cluster/rpc/group-messages.ts";
 import type { Handlers } from "#cluster/rpc/messages.ts";
@@ -33,6 +34,7 @@ export interface GroupServiceParts {
     "call" | "cache" | "leaderOf" | "learnFrom" | "refreshTopic" | "topic"
   >;
   readonly liveness: PeerHealth;
+  readonly formatLevel: FormatLevel;
   readonly positions: Pick<PositionReader, "read" | "start">;
   readonly transactions: CoordinatorParts["transactions"] & LagParts["transactions"];
 }
@@ -47,7 +49,8 @@ export class GroupService {
   readonly started: Notice;
   private readonly coordinators: Coordinators;
 
-  constructor({ runtime, broker, router, liveness, positions, transactions }: GroupServiceParts) {
+  constructor(parts: GroupServiceParts) {
+    const { runtime, broker, router, liveness, positions, transactions, formatLevel } = parts;
     const { clock } = runtime;
     const directory = new CoordinatorDirectory(router.cache, liveness);
     const client = new CoordinatorClient(runtime, router, directory, liveness);
@@ -59,7 +62,13 @@ export class GroupService {
     this.started = items.started;
     this.coordinators = new Coordinators({ ...reads, ...coordination });
     this.consumers = new Consumers({ ...reads, clock, client, isStopping });
-    this.admin = new GroupAdmin({ ...reads, client, items, transactions });
+    this.admin = new GroupAdmin({
+      ...reads,
+      client,
+      items,
+      transactions,
+      formatLevel,
+    });
     this.kafka = new KafkaGroups({ ...reads, ...coordination, coordinators: this.coordinators });
     this.handlers = handlersFor(this.coordinators, this.consumers);
   }

@@ -10,11 +10,11 @@ import {
   readBatchHeader,
   TRANSACTIONAL,
 } from "#core/records/batch-header.ts";
-import type { Census } from "#core/records/census.ts";
 import { compressBatch } from "#core/records/compression.ts";
 import { withTraceHeader } from "#core/records/trace.ts";
 import type { Codecs } from "#core/runtime/codecs.ts";
 import { expectFailure, hasCode, MillraceError } from "#core/runtime/errors.ts";
+import type { Admission } from "./admission.ts";
 import type { Appended, Certainty, BatchResult } from "./outcomes.ts";
 import type { Lease, ProducerPool } from "./producer-pool.ts";
 
@@ -29,7 +29,7 @@ export interface Shipment {
   readonly topic: TopicItem;
   /** What its keys were routed by: the topic's count, or an earlier one. */
   readonly partitionCount: number;
-  readonly census: Census;
+  readonly admission: Admission;
   /** Absent when the batches carry the client's own ids. */
   readonly pool: ProducerPool | undefined;
   readonly requestId?: RequestId | undefined;
@@ -133,13 +133,13 @@ class Delivery {
 
   /** The topic after the change that the leader spoke of, if it still takes this request. */
   private async newerTopic(stale: MillraceError): Promise<TopicItem> {
-    const { router, census } = this.shipment;
+    const { router, admission } = this.shipment;
     const old = this.topic;
     const known = await router.topic(old.name);
     const topic = known.version > old.version ? known : await router.refreshTopic(old.name);
     if (topic.id !== old.id) throw new MillraceError("topic_deleted", "The topic was deleted.");
     if (topic.version === old.version) throw stale;
-    const refusal = census.refusal(topic.settings);
+    const refusal = await admission.refusal(topic.settings);
     if (refusal) throw refusal;
     return topic;
   }

@@ -5,18 +5,18 @@ import { MAX_DECOMPRESSED_BYTES } from "#core/protocol/limits.ts";
 import type { TopicItem } from "#core/protocol/state.ts";
 import { addAttributes, editHeader, FROM_KAFKA, setChecksum } from "#core/records/batch-header.ts";
 import { BatchValidator } from "#core/records/batch-validator.ts";
-import type { Census } from "#core/records/census.ts";
 import { compressBatch } from "#core/records/compression.ts";
 import { hasCode } from "#core/runtime/errors.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
 import { TurnQueue } from "#core/runtime/turn-queue.ts";
+import { Admission } from "./admission.ts";
 
 /** A batch that its topic takes, as it will be stored. */
 export interface CheckedBatch {
   readonly topic: TopicItem;
   readonly partition: number;
   readonly bytes: Uint8Array;
-  readonly census: Census;
+  readonly admission: Admission;
 }
 
 export type AppendOptions = Pick<RequestOf<"append">, "sender" | "joinsTransaction">;
@@ -51,17 +51,18 @@ export class KafkaProduce {
     await this.turns.awaitTurn();
     const validator = new BatchValidator(codecs, LIMITS, "kafka");
     await validator.validate(partition, batch);
-    const { census } = validator;
-    checkRules(census, topic);
+    const batches = new Map([[partition, batch]]);
+    const admission = new Admission(this.runtime, { census: validator.census, batches });
+    await checkRules(admission, topic);
     editHeader(batch, () => addAttributes(batch, FROM_KAFKA));
     const bytes = await compressBatch(batch, codecs, topic.settings.compression);
     if (bytes !== batch) setChecksum(bytes, codecs.crc32c);
-    return { topic, partition, bytes, census };
+    return { topic, partition, bytes, admission };
   }
 
   /** Gives the batch's offset once it is committed. */
   async append(
-    { topic, partition, bytes, census }: CheckedBatch,
+    { topic, partition, bytes, admission }: CheckedBatch,
     options: AppendOptions,
     call: CallContext,
   ): Promise<number> {
@@ -73,13 +74,13 @@ export class KafkaProduce {
       } catch (error) {
         const newer = hasCode(error, "stale_topic") ? this.cache.topicById(topic.id) : undefined;
         if (!newer || newer.version === topic.version) throw error;
-        checkRules(census, (topic = newer));
+        await checkRules(admission, (topic = newer));
       }
     }
   }
 }
 
-function checkRules(census: Census, { settings }: TopicItem): void {
-  const refusal = census.refusal(settings);
+async function checkRules(admission: Admission, { settings }: TopicItem): Promise<void> {
+  const refusal = await admission.refusal(settings);
   if (refusal) throw refusal;
 }

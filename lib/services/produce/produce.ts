@@ -20,6 +20,7 @@ import { sumBy } from "#core/runtime/collections.ts";
 import { expectFailure, type MillraceError } from "#core/runtime/errors.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
 import { earlierTime } from "#core/runtime/time-reading.ts";
+import { Admission, nthIndexOf, type Verdict } from "./admission.ts";
 import { deliverAll, type ProduceRouter, type Shipment } from "./delivery.ts";
 import {
   gravestError,
@@ -55,7 +56,7 @@ interface Delivered {
 interface Plan {
   readonly topic: TopicItem;
   /** Why the topic, in that state, refuses it. */
-  readonly refusal: MillraceError | undefined;
+  readonly refusal: Verdict | Promise<Verdict>;
   deliver(journey: Journey): Promise<Delivered>;
 }
 
@@ -66,7 +67,11 @@ export interface ProduceOptions {
   readonly traceHeader?: string | undefined;
 }
 
-type Identified = ProduceOptions & { readonly requestId: RequestId | undefined };
+interface Identified extends ProduceOptions {
+  readonly requestId: RequestId | undefined;
+  /** No schema holds for a dead letter, since its subscription could not go on without it. */
+  readonly isOwn?: boolean;
+}
 
 type Planner = (topic: TopicItem) => Plan;
 
@@ -104,7 +109,7 @@ export class Produce {
       );
       return sorter.finish();
     };
-    return this.sorted(topicName, { requestId: undefined }, () => sort);
+    return this.sorted(topicName, { requestId: undefined, isOwn: true }, () => sort);
   }
 
   async batches(topicName: string, body: Uint8Array, options: ProduceOptions): Promise<Produced> {
@@ -118,12 +123,12 @@ export class Produce {
       this.nowMs(),
     );
     for (const [partition, batch] of batches) await validator.validate(partition, batch);
-    const { census } = validator;
+    const admission = new Admission(this.runtime, { census: validator.census, batches });
     const requestId = requestIdOf(this.runtime.codecs, options.idempotency, body);
     return this.produce(topicName, { requestId, ...options }, (topic) => {
-      const refusal = misaddressed(envelope, topic) ?? census.refusal(topic.settings);
+      const refusal = misaddressed(envelope, topic) ?? admission.refusal(topic.settings);
       const deliver = async (journey: Journey) => {
-        const shipment = { topic, partitionCount, census, pool: undefined, ...journey };
+        const shipment = { topic, partitionCount, admission, pool: undefined, ...journey };
         const outcomes = await deliverAll(shipment, batches);
         return { outcomes, produced: resultsByBatch(outcomes) };
       };
@@ -135,14 +140,19 @@ export class Produce {
     return this.produce(name, options, (topic) => {
       const sort = sorter(topic);
       const { partitions: presentCount } = topic.settings;
-      const { census } = sort(presentCount);
+      const { census, batches, partitions: routes } = sort(presentCount);
+      const admission = new Admission(this.runtime, {
+        census,
+        batches: options.isOwn ? new Map() : batches,
+        indexOf: (partition, nth) => nthIndexOf(routes, partition, nth),
+      });
       const deliver = async (journey: Journey) => {
         const partitionCount = options.requestId ? this.firstCount(topic, sort) : presentCount;
-        const shipment = { topic, partitionCount, census, pool: this.pool, ...journey };
+        const shipment = { topic, partitionCount, admission, pool: this.pool, ...journey };
         const { outcomes, partitions } = await deliverAcrossSeams(shipment, sort);
         return { outcomes, produced: resultsByRecord(outcomes, partitions) };
       };
-      return { topic, refusal: census.refusal(topic.settings), deliver };
+      return { topic, refusal: admission.refusal(topic.settings), deliver };
     });
   }
 
@@ -161,7 +171,7 @@ export class Produce {
 
     let plan = planner(await router.topic(name));
     // The topic may be an outdated copy, so it refuses nothing until it has been read anew.
-    if (plan.refusal) plan = await this.replan(plan, planner);
+    if (plan.refusal && (await plan.refusal)) plan = await this.replan(plan, planner);
     let delivered = await plan.deliver(journey);
 
     // The name may belong to a new topic by now. Whatever reached the old one went with it.
@@ -209,7 +219,8 @@ export class Produce {
   private async replan(old: Plan, planner: Planner): Promise<Plan> {
     const topic = await this.router.refreshTopic(old.topic.name);
     const plan = topic.version === old.topic.version ? old : planner(topic);
-    if (plan.refusal) throw plan.refusal;
+    const refusal = await plan.refusal;
+    if (refusal) throw refusal;
     return plan;
   }
 

@@ -1,11 +1,11 @@
 import type { CallDeadline } from "#cluster/routing/router.ts";
 import type { PartitionId, TopicItem } from "#core/protocol/state.ts";
 import type { Attempt } from "#core/protocol/transaction-state.ts";
-import type { Census } from "#core/records/census.ts";
 import type { SortedRecords } from "#core/records/sorter.ts";
 import { asTransactional } from "#core/records/transactional.ts";
 import { invariant } from "#core/runtime/errors.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
+import { Admission, nthIndexOf } from "./admission.ts";
 import { deliverAll, type ProduceRouter } from "./delivery.ts";
 import { gravestError, type Produced, resultsByRecord } from "./outcomes.ts";
 import { type Consumed, scanTransaction } from "./transaction-body.ts";
@@ -26,6 +26,7 @@ export type Authorize = (topics: readonly string[], consumed: Consumed | undefin
 
 interface Write extends SortedRecords {
   readonly topic: TopicItem;
+  readonly admission: Admission;
 }
 
 /** Checks the decompressed body of a transaction and splits it by partition. Writes nothing. */
@@ -49,25 +50,45 @@ export async function planTransaction(
 
   const guess = scan();
   authorize?.([...guess.writes.keys()], guess.consumed);
+  const admissionOf = (name: string, records: SortedRecords) => {
+    const indexOf = (partition: number, nth: number) =>
+      nthIndexOf(guess.topicNames, name, nthIndexOf(records.partitions, partition, nth));
+    return new Admission({ clock, codecs }, { ...records, indexOf });
+  };
+  const admissions = new Map<SortedRecords, Admission>();
   const topics = await Promise.all(
-    Array.from(guess.writes, ([name, { census }]) => topicFor(router, name, census)),
+    Array.from(guess.writes, ([name, records]) => {
+      const admission = admissionOf(name, records);
+      admissions.set(records, admission);
+      return topicFor(router, name, admission);
+    }),
   );
   const wasRight = topics.every(({ name, settings }) => sizes.get(name) === settings.partitions);
   for (const { name, settings } of topics) sizes.set(name, settings.partitions);
   const { id, consumed, writes: sorted, topicNames } = wasRight ? guess : scan();
-  const writes = topics.map((topic): Write => {
+  const writes: Write[] = [];
+  for (const topic of topics) {
     const records = sorted.get(topic.name);
     invariant(records, "both scans find the same topics");
-    const refusal = records.census.refusal(topic.settings);
+    const admission = admissions.get(records) ?? admissionOf(topic.name, records);
+    const refusal = await admission.refusal(topic.settings);
     if (refusal) throw refusal;
-    return { ...records, topic };
-  });
+    writes.push({ ...records, topic, admission });
+  }
 
   async function deliver(attempt: Attempt, limits: CallDeadline): Promise<Produced> {
     const producer = { producerId: BigInt(attempt.producerId), producerEpoch: attempt.epoch };
-    const deliverTopic = async ({ topic, census, batches, partitions }: Write) => {
+    const deliverTopic = async ({ topic, admission, batches, partitions }: Write) => {
       const partitionCount = topic.settings.partitions;
-      const shipment = { router, codecs, limits, topic, partitionCount, census, pool: undefined };
+      const shipment = {
+        router,
+        codecs,
+        limits,
+        topic,
+        partitionCount,
+        admission,
+        pool: undefined,
+      };
       const named = Array.from(batches, ([partition, plain]) => {
         return [partition, asTransactional(plain, attempt.key, producer, codecs.crc32c)] as const;
       });
@@ -101,7 +122,7 @@ async function hasOtherPartitions(router: ProduceRouter, old: TopicItem): Promis
 }
 
 /** The copy at hand may be outdated, so it refuses nothing until it has been read anew. */
-async function topicFor(router: ProduceRouter, name: string, census: Census): Promise<TopicItem> {
+async function topicFor(router: ProduceRouter, name: string, admission: Admission) {
   const topic = await router.topic(name);
-  return census.refusal(topic.settings) ? router.refreshTopic(name) : topic;
+  return (await admission.refusal(topic.settings)) ? router.refreshTopic(name) : topic;
 }

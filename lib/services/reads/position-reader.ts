@@ -12,11 +12,16 @@ import { startingFrom } from "./progress.ts";
 import { ReplayLimiter } from "./replay-limiter.ts";
 import { SharedQuestions } from "./shared-questions.ts";
 import { Source, type ReadTier } from "./source.ts";
-import { latestOffsets, offsetsAtTime, type StartRequest } from "./start-offsets.ts";
+import {
+  latestOffsets,
+  offsetsAtTime,
+  type StartRequest,
+  type TimePoint,
+} from "./start-offsets.ts";
 import type { TopicPosition } from "./track.ts";
 import type { PollParts, TrackedRequest } from "./tracked-read.ts";
 
-export type Start = "earliest" | "latest" | { timeMs: number } | { offset: number };
+export type Start = "earliest" | "latest" | TimePoint | { offset: number };
 
 /** Of one broker. The two cold lanes are apart so that a bucket that hangs holds up no disk. */
 export const READ_CAPACITY = {
@@ -87,7 +92,7 @@ export class PositionReader {
         return startingFrom({ ...at(id.partition), excusedBelow }, tier.boundsOf(id));
       });
     }
-    const offsets = await offsetsAtTime(clock, router, request, start.timeMs);
+    const offsets = await offsetsAtTime(clock, router, request, start);
     return ids.map((id) =>
       startingFrom(at(id.partition, offsets.get(id.partition)), tier.boundsOf(id)),
     );

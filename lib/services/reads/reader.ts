@@ -6,7 +6,7 @@ import { countsOf } from "#core/protocol/lineage.ts";
 import type { ReadProgress } from "#core/protocol/reads.ts";
 import type { TopicItem } from "#core/protocol/state.ts";
 import type { CancelSignal } from "#core/runtime/cancellation.ts";
-import { Deadline } from "#core/runtime/clock.ts";
+import { Deadline, sleep } from "#core/runtime/clock.ts";
 import { range } from "#core/runtime/collections.ts";
 import { hasCode, type MillraceError } from "#core/runtime/errors.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
@@ -15,19 +15,24 @@ import { PositionReader, type Start } from "./position-reader.ts";
 import { isFinished } from "./progress.ts";
 import { noSuchPartition } from "./refusals.ts";
 import type { ReadTier } from "./source.ts";
+import { offsetsAtTime, type TimePoint } from "./start-offsets.ts";
 import type { TopicPosition } from "./track.ts";
 
 export interface TopicRead {
   readonly topic: string;
   readonly start: Start | { cursor: string };
   readonly partition: number | undefined;
-  readonly untilEnd: boolean;
+  readonly until: "end" | { timeMs: number } | undefined;
   readonly committedOnly: boolean;
   readonly waitMs: number;
   readonly maxRecords: number;
   readonly onGap: "fail" | "skip";
   readonly signal: CancelSignal | undefined;
 }
+
+/** A caller's "now" may be a little ahead of ours, and ours of a leader's. */
+const MOST_AHEAD_MS = 5000;
+const LEADER_SKEW_MS = 100;
 
 /** Reads one topic without a group: the caller's cursor holds all the state there is. */
 export class Reader {
@@ -61,21 +66,23 @@ export class Reader {
   }
 
   private async readFrom(topic: TopicItem, read: TopicRead, deadline: Deadline, page: Page) {
-    const { start, committedOnly, maxRecords, onGap, signal } = read;
+    const { start, until, committedOnly, maxRecords, onGap, signal } = read;
     let cursor =
       typeof start === "object" && "cursor" in start
         ? this.resume(topic, read, start.cursor)
         : await this.begin(topic, read, start);
     const isStarting = start === "earliest" || (typeof start === "object" && "timeMs" in start);
     const rules = { deadline, committedOnly, maxRecords, onGap, isStarting, signal };
+    const wasFixed = cursor.positions.every(({ end }) => typeof end === "number");
     for (const { roomBytes } = page; ;) {
       if (!fits(cursor, topic)) topic = await this.topicThatFits(cursor, topic.name);
-      cursor = widened(cursor, topic.settings.partitions);
-      const starts = cursor.positions.map((position) => positionIn(topic, position, read.untilEnd));
+      cursor = widened(cursor, topic.settings.partitions, { wasFixed });
+      if (typeof until === "object") cursor = await this.endingAt(topic, cursor, until, signal);
+      const starts = cursor.positions.map((position) => positionIn(topic, position, !!until));
       const wholeTopic = cursor.narrowed ? undefined : topic;
       const request = { positions: starts, wholeTopic, turn: cursor.turn, ...rules };
       const { positions, turn, lag, skipped, grownTo } = await this.positions.read(request, page);
-      cursor = widened({ ...cursor, turn, positions }, grownTo ?? 0);
+      cursor = widened({ ...cursor, turn, positions }, grownTo ?? 0, { wasFixed });
       if (grownTo && page.roomBytes === roomBytes && skipped.length === 0) continue;
       const hasEnd = starts.some(({ end }) => end !== undefined);
       return {
@@ -85,6 +92,31 @@ export class Reader {
         ...(skipped.length > 0 && { gaps: skipped }),
       };
     }
+  }
+
+  /** A cursor that has its ends keeps them. */
+  private async endingAt(
+    topic: TopicItem,
+    cursor: Cursor,
+    { timeMs }: TimePoint,
+    signal: CancelSignal | undefined,
+  ): Promise<Cursor> {
+    const { clock } = this.runtime;
+    const partitions = cursor.positions.flatMap(({ partition, end }) =>
+      typeof end === "number" ? [] : partition,
+    );
+    const aheadMs = timeMs - clock.nowMs();
+    if (aheadMs > MOST_AHEAD_MS) {
+      const message = `"until" is ${Math.ceil(aheadMs / 1000)} s in the future. Read once that time has passed, or send "end" for all that is there now.`;
+      throw failure("invalid_request", message);
+    }
+    if (aheadMs + LEADER_SKEW_MS > 0) await sleep(clock, aheadMs + LEADER_SKEW_MS, signal);
+    const request = { topic, partitions, signal };
+    const ends = await offsetsAtTime(clock, this.router, request, { timeMs, isEnd: true });
+    const positions = cursor.positions.map((position) => {
+      return { ...position, end: ends.get(position.partition) ?? position.end };
+    });
+    return { ...cursor, positions };
   }
 
   /** The cursor may know of a growth that this broker has yet to hear of. */

@@ -1,3 +1,4 @@
+import type { FormatLevel } from "#cluster/metadata/format-level.ts";
 import { decodeCursor, type PartitionPosition, placeOf, widened } from "#core/protocol/cursor.ts";
 import { failure } from "#core/protocol/errors.ts";
 import type { SeekTarget } from "#core/protocol/groups.ts";
@@ -5,11 +6,12 @@ import { toEpochMs } from "#core/protocol/request-schemas.ts";
 import type { TopicItem } from "#core/protocol/state.ts";
 import { range } from "#core/runtime/collections.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
-import type { PositionReader } from "./position-reader.ts";
+import type { PositionReader, Start } from "./position-reader.ts";
 import { noSuchPartition } from "./refusals.ts";
 
 export interface SeekParts {
   readonly runtime: Pick<Runtime, "codecs">;
+  readonly formatLevel: FormatLevel;
   readonly positions: Pick<PositionReader, "start">;
 }
 
@@ -21,9 +23,8 @@ export class SeekTargets {
   async resolve(topic: TopicItem, partition: number | undefined, to: SeekTarget) {
     const partitions = partitionsOf(topic, partition);
     let positions: readonly PartitionPosition[];
-    if (typeof to === "string" || "time" in to) {
-      const start = typeof to === "string" ? to : { timeMs: toEpochMs(to.time) };
-      positions = await this.parts.positions.start({ topic, partitions }, start);
+    if (typeof to === "string" || "time" in to || "timestamp" in to) {
+      positions = await this.parts.positions.start({ topic, partitions }, this.startAt(to));
     } else {
       positions =
         "cursor" in to
@@ -34,6 +35,13 @@ export class SeekTargets {
     return positions.map((each) => {
       return { partition: each.partition, place: placeOf(each) };
     });
+  }
+
+  private startAt(to: Exclude<SeekTarget, { offset: number } | { cursor: string }>): Start {
+    if (typeof to === "string") return to;
+    if ("time" in to) return { timeMs: toEpochMs(to.time) };
+    this.parts.formatLevel.require("A seek by timestamp");
+    return { timeMs: toEpochMs(to.timestamp), byTimestamp: true };
   }
 
   private positionsIn(topic: TopicItem, partitions: number[], text: string): PartitionPosition[] {

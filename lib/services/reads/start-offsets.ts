@@ -24,17 +24,25 @@ export interface StartRequest {
   readonly signal?: CancelSignal | undefined;
 }
 
-/** The first offset appended at or after the time, by partition. */
+export interface TimePoint {
+  readonly timeMs: number;
+  /** It is compared with records' own timestamps, and not with when they were appended. */
+  readonly byTimestamp?: boolean;
+  readonly isEnd?: boolean;
+}
+
+/** The first offset at or after the time, by partition. */
 export async function offsetsAtTime(
   clock: Clock,
   router: Pick<Router, "callLeader">,
   { topic, partitions, signal }: StartRequest,
-  timeMs: number,
+  { byTimestamp, ...point }: TimePoint,
 ): Promise<Map<number, number>> {
   const deadline = new Deadline(clock, FAILOVER_TIMEOUT_MS);
   const entries = await mapConcurrently(partitions, SEEKS_AT_ONCE, async (partition) => {
-    const request = { topicId: topic.id, partition, timeMs };
-    const { offset } = await router.callLeader("seekTime", request, { deadline, signal });
+    const request = { topicId: topic.id, partition, ...point };
+    const call = byTimestamp ? "seekTimestamp" : "seekTime";
+    const { offset } = await router.callLeader(call, request, { deadline, signal });
     return [partition, offset] as const;
   });
   return new Map(entries);

@@ -62,7 +62,7 @@ export class Subscriptions {
   private readonly targets: SeekTargets;
 
   constructor(private readonly parts: SubscriptionsParts) {
-    this.targets = new SeekTargets(parts);
+    this.targets = new SeekTargets({ ...parts, formatLevel: parts.admin.metadata.formatLevel });
   }
 
   async create(

@@ -35,6 +35,8 @@ export class JournalFile {
   private generation = 0;
   private usedBytes = 0;
   private filledBytes = 0;
+  /** Up to here it may hold the bytes of records, valid or void. */
+  private writtenBytes = 0;
   private lastWrite: Promise<void> | undefined;
 
   constructor(
@@ -52,6 +54,7 @@ export class JournalFile {
     const position = this.usedBytes;
     const chunks = [this.sectorsOf(record)];
     this.usedBytes += totalBytes(chunks);
+    this.writtenBytes = Math.max(this.writtenBytes, this.usedBytes);
     if (this.usedBytes > this.filledBytes && record.length > 0) {
       const stepBytes = Math.min(Math.max(this.filledBytes, GROWTH_BYTES.least), GROWTH_BYTES.most);
       const roomBytes = this.limitBytes() - this.usedBytes;
@@ -71,6 +74,16 @@ export class JournalFile {
     this.generation++;
     this.usedBytes = 0;
     return this.append(NO_BYTES);
+  }
+
+  get isBlank(): boolean {
+    return this.writtenBytes <= SECTOR_BYTES;
+  }
+
+  /** Overwrites the void records. Only a `reset` may come before, or the holes would be damage. */
+  async wipe(): Promise<void> {
+    await this.file.write(SECTOR_BYTES, [new Uint8Array(this.writtenBytes - SECTOR_BYTES)]);
+    this.writtenBytes = SECTOR_BYTES;
   }
 
   close(): Promise<void> {

@@ -32,6 +32,7 @@ interface Generation {
   readonly file: JournalFile;
   /** By `partitionKey`. */
   readonly users: Map<string, JournalUser>;
+  readonly wipedAtMs: number;
   firstUsedAtMs?: number;
 }
 
@@ -41,6 +42,8 @@ const FILE_SHARE_OF_DISK = 1 / 256;
 const TICK_MS = 1000;
 /** Each log costs a sync when a generation ends, so one with many lasts longer. */
 const LIFETIME_PER_LOG_MS = 10;
+/** A void record would otherwise stay until traffic overwrites it, and outlast its own erasure. */
+const WIPE_INTERVAL_MS = 30_000;
 /** They share the disk with the journal's own writes, which somebody is waiting for. */
 const WRITE_BACKS_AT_ONCE = 2;
 
@@ -132,9 +135,13 @@ export class Journal {
     const ageMs = this.runtime.clock.monotonicMs() - (current?.firstUsedAtMs ?? Infinity);
     // Without the other file, writes would have none until this one is recycled.
     const hasSpare = this.ready.length > 1;
-    if (current && hasSpare && ageMs >= current.users.size * LIFETIME_PER_LOG_MS)
-      this.endGeneration();
-    else if (!hasSpare) void this.recycleQuietly();
+    const isOld = current && ageMs >= current.users.size * LIFETIME_PER_LOG_MS;
+    if (!hasSpare) void this.recycleQuietly();
+    else if (isOld || this.ready.some((one) => this.isWipeDue(one))) this.endGeneration();
+  }
+
+  private isWipeDue({ file, wipedAtMs }: Generation): boolean {
+    return !file.isBlank && this.runtime.clock.monotonicMs() - wipedAtMs >= WIPE_INTERVAL_MS;
   }
 
   private endGeneration(): void {
@@ -151,8 +158,10 @@ export class Journal {
       // ▲ Until then, the journal has the only durable copy.
       await mapConcurrently([...users.values()], WRITE_BACKS_AT_ONCE, (user) => user.writeBack());
       await file.reset();
+      if (this.isWipeDue(generation)) await file.wipe();
+      const wipedAtMs = file.isBlank ? this.runtime.clock.monotonicMs() : generation.wipedAtMs;
       this.ended.shift();
-      this.ready.push({ file, users: new Map() });
+      this.ready.push({ file, users: new Map(), wipedAtMs });
     }
   }
 
@@ -169,7 +178,8 @@ export class Journal {
       throw error;
     }
     for (const file of files) {
-      this.ended.push({ file: new JournalFile(file, codecs.crc32c, limitBytes), users: new Map() });
+      const blank = new JournalFile(file, codecs.crc32c, limitBytes);
+      this.ended.push({ file: blank, users: new Map(), wipedAtMs: 0 });
     }
   }
 

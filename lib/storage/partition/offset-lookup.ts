@@ -56,6 +56,8 @@ export class OffsetLookup {
   async seekTime(request: RequestOf<"seekTime">): Promise<ResponseOf<"seekTime">> {
     const { tier, replicas, leaders } = this.parts;
     const leader = await this.leaderOf(request, false);
+    // A record that is still on its way to the followers would fall between two ranges.
+    if (request.isEnd) await leader.committed(leader.log.endOffset);
     const { log, term, highWatermark } = leader;
     const [wasSettled, latestOffset] = [isSettled(leader), readableEnd(leader)];
     const replica = replicas.get(request);

@@ -115,11 +115,12 @@ export class TierKeeper {
   private localLogOf(replica: TieredReplica): LocalLog | undefined {
     const { id, log, settings, heardTieredOffset } = replica;
     if (!log?.openSegment) return undefined;
-    const { startOffset, tieredOffset } = this.tier.boundsOf(id);
+    const { startOffset, compactedOffset, tieredOffset } = this.tier.boundsOf(id);
     const limitOffset = Math.min(Math.max(tieredOffset, heardTieredOffset), log.highWatermark);
     const tiered = log.segments.filter((segment) => segment.endOffset <= limitOffset);
     const { localRetentionMs } = settings;
-    return { replica, log, tiered, startOffset, tieredOffset, localRetentionMs };
+    const neededOffset = Math.max(startOffset, compactedOffset);
+    return { replica, log, tiered, neededOffset, tieredOffset, localRetentionMs };
   }
 
   private offerUpload({ replica, log, tieredOffset }: LocalLog, nowMs: number, sealBytes: number) {

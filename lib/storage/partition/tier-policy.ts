@@ -3,6 +3,7 @@ import { MIB } from "#core/protocol/limits.ts";
 import type { StoredSettings } from "#core/protocol/topics.ts";
 import { sumBy } from "#core/runtime/collections.ts";
 import type { SegmentSummary } from "../log/segment.ts";
+import { erasureWaitMs } from "../tiering/rewrite-plans.ts";
 
 export interface Space {
   readonly freeBytes: number;
@@ -59,14 +60,15 @@ export function isDue(segments: readonly SegmentSummary[], context: DueContext):
   const sizeBytes = sumBy(segments, (segment) => segment.sizeBytes);
   return (
     sizeBytes >= Math.min(sealBytes, settings.segmentBytes) ||
-    nowMs - oldest.firstAppendedAtMs >= settings.segmentMs
+    nowMs - oldest.firstAppendedAtMs >= Math.min(settings.segmentMs, erasureWaitMs(settings))
   );
 }
 
 export interface Holding {
   /** The local segments that a manifest lists or once listed, oldest first. */
   readonly tiered: readonly SegmentSummary[];
-  readonly startOffset: number;
+  /** What lies below has expired, or is compacted and so is read from the bucket alone. */
+  readonly neededOffset: number;
   readonly localRetentionMs: number;
 }
 
@@ -76,7 +78,7 @@ export interface EvictionPlan<H> {
   readonly fallsShort: boolean;
 }
 
-/** Evicts what is old or has expired, and then the oldest of the rest until there is room. */
+/** Evicts what is old or no longer needed, and then the oldest of the rest until there is room. */
 export function planEviction<H extends Holding>(
   holdings: readonly H[],
   neededBytes: number,
@@ -91,7 +93,7 @@ export function planEviction<H extends Holding>(
   for (const holding of holdings) {
     for (const segment of holding.tiered) {
       const isOld = nowMs - segment.lastAppendedAtMs >= holding.localRetentionMs;
-      if (isOld || segment.endOffset <= holding.startOffset) evict(holding, segment);
+      if (isOld || segment.endOffset <= holding.neededOffset) evict(holding, segment);
       else if (neededBytes > 0) others.push({ holding, segment });
       else break;
     }

@@ -1,21 +1,23 @@
 import pLimit from "p-limit";
 import { LRUCache } from "lru-cache";
 import { rpcFailure } from "#cluster/rpc/errors.ts";
-import type { InEpoch } from "#cluster/rpc/messages.ts";
+import type { InEpoch, RequestOf } from "#cluster/rpc/messages.ts";
 import { failure } from "#core/protocol/errors.ts";
 import { KIB } from "#core/protocol/limits.ts";
 import { partitionKey, type OffsetRange } from "#core/protocol/state.ts";
 import { readBatchHeader } from "#core/records/batch-header.ts";
 import { readRecords } from "#core/records/batch-reader.ts";
-import { nextTurn, type Deadline } from "#core/runtime/clock.ts";
+import { Deadline, nextTurn } from "#core/runtime/clock.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
 import type { Replicas } from "../replication/replicas.ts";
 import type { Tier } from "../tiering/tier.ts";
 import type { Leaders } from "./leaders.ts";
+import type { OffsetLookup } from "./offset-lookup.ts";
 
 export interface TimestampSearchParts {
   readonly runtime: Pick<Runtime, "clock" | "codecs">;
   readonly leaders: Leaders;
+  readonly offsetLookup: Pick<OffsetLookup, "boundsIn">;
   readonly replicas: Pick<Replicas, "get">;
   readonly tier: Pick<Tier, "boundsOf" | "read" | "skipOlder">;
 }
@@ -39,6 +41,8 @@ interface Progress {
 }
 
 const READ_BYTES = 256 * KIB;
+/** Below the timeout of the call. A search that is retried goes on where it stopped. */
+const SEEK_TIMEOUT_MS = 3000;
 const SEARCHES_AT_ONCE = 4;
 const SEARCHES_REMEMBERED = 1024;
 
@@ -52,6 +56,18 @@ export class TimestampSearch {
   private readonly unfinished = new LRUCache<string, Progress>({ max: SEARCHES_REMEMBERED });
 
   constructor(private readonly parts: TimestampSearchParts) {}
+
+  async seek({ timeMs, ...term }: RequestOf<"seekTimestamp">) {
+    const { runtime, offsetLookup } = this.parts;
+    const deadline = new Deadline(runtime.clock, SEEK_TIMEOUT_MS);
+    const bounds = await offsetLookup.boundsIn(term, { confirm: true });
+    if (!bounds.settled) {
+      throw failure("leader_unavailable", "Its new leader cannot tell yet where the log ends.");
+    }
+    const [from, to] = [bounds.startOffset, Math.max(bounds.startOffset, bounds.stableOffset)];
+    const found = await this.first({ ...term, from, to, committedOnly: true, deadline }, timeMs);
+    return { offset: found?.offset ?? to };
+  }
 
   /** The first record with this timestamp or a later one. */
   first(range: SearchRange, timestampMs: number): Promise<FoundRecord | undefined> {

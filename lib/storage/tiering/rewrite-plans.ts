@@ -15,8 +15,22 @@ const RETENTION_SHARE = 1 / 8;
 const MERGE_SEGMENTS = 4;
 /** A pass reads all that is compacted, so a large partition waits until that pays. */
 const DIRTY_SHARE = 1 / 4;
+const SHORTEST_WAIT_MS = 1000;
 const LONGEST_WAIT_MS = 24 * 60 * 60_000;
 const MILESTONES_KEPT = 32;
+
+/**
+ * How long a record may wait to be uploaded, or to be compacted once it is old enough. Half of the
+ * time before a deadline for erasure is left for the work itself.
+ */
+export function erasureWaitMs(settings: Partial<TopicSettings>): number {
+  const { minCompactionLagMs = 0, maxCompactionLagMs } = settings;
+  return Math.max(SHORTEST_WAIT_MS, ((maxCompactionLagMs ?? Infinity) - minCompactionLagMs) / 2);
+}
+
+function longestWaitMs(settings: TopicSettings): number {
+  return Math.min(LONGEST_WAIT_MS, erasureWaitMs(settings));
+}
 
 /** Whether a turn might find work, as far as the pointer alone can tell. */
 export function isTurnDue(pointer: Pointer, settings: TopicSettings, nowMs: number): boolean {
@@ -24,7 +38,7 @@ export function isTurnDue(pointer: Pointer, settings: TopicSettings, nowMs: numb
   const hasGrown = tieredOffset > pointer.tidyOffset;
   if (!settings.compact) return hasGrown && segmentCount >= MERGE_SEGMENTS;
   // Under a lag, segments become ready with no upload to show for it.
-  const waitMs = settings.minCompactionLagMs || LONGEST_WAIT_MS;
+  const waitMs = settings.minCompactionLagMs || longestWaitMs(settings);
   return (
     hasGrown ||
     nowMs - (dirtySinceMs ?? Infinity) >= waitMs ||
@@ -50,7 +64,7 @@ export function isCompactionDue(manifest: Manifest, settings: TopicSettings, now
     manifest.pass !== null ||
     sizeBytes <= GROUP_BYTES ||
     sizeOf(dirty) >= sizeBytes * DIRTY_SHARE ||
-    nowMs - dirty[0].firstAppendedAtMs >= settings.minCompactionLagMs + LONGEST_WAIT_MS
+    nowMs - dirty[0].firstAppendedAtMs >= settings.minCompactionLagMs + longestWaitMs(settings)
   );
 }
 
@@ -85,7 +99,11 @@ export function groupsToMerge(manifest: Manifest, settings: TopicSettings, nowMs
     ? compactableOffset(manifest, settings, nowMs)
     : tieredOffset;
   const young = segmentsFrom(manifest, youngOffset);
-  const retentionMs = Math.min(settings.retentionMs ?? Infinity, settings.minCompactionLagMs);
+  const retentionMs = Math.min(
+    settings.retentionMs ?? Infinity,
+    settings.minCompactionLagMs,
+    erasureWaitMs(settings) / RETENTION_SHARE,
+  );
   return [
     ...payingGroups(segments.slice(0, segments.length - young.length), settings),
     ...payingGroups(young, { ...settings, retentionMs }),

@@ -1,9 +1,11 @@
 // How objects leave the bucket: dropped ones after a grace period, and orphans by a sweep.
+import type { TopicSettings } from "#core/protocol/topics.ts";
 import type { Deadline } from "#core/runtime/clock.ts";
 import type { Table } from "#core/runtime/table.ts";
 import { namesListedIn, namesOf } from "./manifest.ts";
 import { generationOf } from "./objects.ts";
 import { type Pointer, pointerKey } from "./pointer.ts";
+import { erasureWaitMs } from "./rewrite-plans.ts";
 import type { TierWriter } from "./tier-writer.ts";
 
 /** A reader that outlasts it only has to load the manifest again. */
@@ -28,9 +30,10 @@ export async function deleteDropped(writer: TierWriter, nowMs: number): Promise<
   });
 }
 
-export function isSweepDue({ swept, revision }: Pointer, nowMs: number): boolean {
-  const intervalMs = revision > swept.revision ? SWEEP_INTERVAL_MS : IDLE_SWEEP_INTERVAL_MS;
-  return nowMs - swept.atMs >= intervalMs;
+/** A failed upload leaves an orphan, which may hold a value that has a deadline for erasure. */
+export function isSweepDue({ swept, revision }: Pointer, settings: TopicSettings, nowMs: number) {
+  const busyMs = Math.min(SWEEP_INTERVAL_MS, Math.max(GRACE_MS / 2, erasureWaitMs(settings)));
+  return nowMs - swept.atMs >= (revision > swept.revision ? busyMs : IDLE_SWEEP_INTERVAL_MS);
 }
 
 /**
@@ -38,8 +41,9 @@ export function isSweepDue({ swept, revision }: Pointer, nowMs: number): boolean
  * manifest does not list never will be, however slow or stale its writer is.
  */
 export async function sweep(writer: TierWriter, nowMs: number, deadline: Deadline): Promise<void> {
+  const { generation } = writer.pointer;
   await writer.amend((found) => {
-    if (!isSweepDue(found, nowMs)) return undefined;
+    if (found.generation > generation) return undefined;
     return { generation: found.generation + 1, swept: { atMs: nowMs, revision: found.revision } };
   });
   const { pointer, manifest } = await writer.current();

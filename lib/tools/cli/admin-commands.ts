@@ -1,9 +1,8 @@
 // The flags of the commands that manage a cluster.
 import { type Command, Option } from "commander";
-import { MAX_PARTITIONS } from "#core/protocol/limits.ts";
-import { COMPRESSIONS } from "#core/protocol/topics.ts";
-import { boolean, durationMs, integer, integerOrNone, namedFile, start } from "./flags.ts";
+import { boolean, durationMs, integer, namedFile, start } from "./flags.ts";
 import { lazy } from "./lazy.ts";
+import { withTopicSettings } from "./setting-flags.ts";
 import { withSeekTargets, yes } from "./shared-flags.ts";
 
 export const DEFAULT_PORT = 7070;
@@ -54,8 +53,7 @@ export function addTopics(program: Command): void {
     .command("topics")
     .description("create, inspect, copy, truncate and delete topics");
   const code = () => import("./commands/topics.ts");
-  withSettings(topics.command("create <topic>").description("create a topic"))
-    .option("--replicas <count>", "copies of each partition", integer(1))
+  withTopicSettings(topics.command("create <topic>").description("create a topic"))
     .option("--compact", "keep only each key's latest record")
     .action(lazy(async () => (await code()).create));
   topics
@@ -66,15 +64,14 @@ export function addTopics(program: Command): void {
     .command("describe <topic>")
     .description("show a topic's settings and partitions")
     .action(lazy(async () => (await code()).describe));
-  withSettings(topics.command("update <topic>").description("change a topic's settings"))
+  withTopicSettings(topics.command("update <topic>").description("change a topic's settings"))
     .addOption(yes())
     .action(lazy(async () => (await code()).update));
-  withSettings(
+  withTopicSettings(
     topics
       .command("copy <topic> <copy>")
       .description("copy a topic's records, exactly once; run it again to go on"),
   )
-    .option("--replicas <count>", "copies of each partition", integer(1))
     .option("--compact [boolean]", "keep only each key's latest record", boolean)
     .option("--repartition", "move keys that were sent to another partition to their own")
     .option("--follow", "go on copying new records until Ctrl-C")
@@ -106,24 +103,6 @@ export function addTopics(program: Command): void {
     .action(lazy(async () => (await code()).remove));
 }
 
-function withSettings(command: Command): Command {
-  return command
-    .option("--partitions <count>", "how many partitions", integer(1, MAX_PARTITIONS))
-    .option("--min-in-sync <count>", "the fewest in-sync replicas that take writes", integer(1))
-    .option("--unclean-election [boolean]", "lose records rather than stay offline", boolean)
-    .option("--max-record-bytes <bytes>", "the largest record", integer(1))
-    .addOption(new Option("--compression <codec>", "for new batches").choices(COMPRESSIONS))
-    .option("--deletion-protection [boolean]", "refuse to delete the topic", boolean)
-    .option("--retention-ms <ms>", 'how long records are kept, or "none"', integerOrNone)
-    .option("--retention-bytes <bytes>", 'how much a partition keeps, or "none"', integerOrNone)
-    .option("--tombstone-retention-ms <ms>", "how long compaction keeps deletes", integer(0))
-    .option("--min-compaction-lag-ms <ms>", "how long compaction spares a new record", integer(0))
-    .option("--segment-bytes <bytes>", "the size at which a segment is sealed", integer(1))
-    .option("--segment-ms <ms>", "the age at which a segment is sealed", integer(1))
-    .option("--local-retention-ms <ms>", "how long brokers keep tiered segments", integer(0))
-    .option("--dedupe-window-ms <ms>", "how long dedupe ids are remembered", integer(0));
-}
-
 export function addGroups(program: Command): void {
   const groups = program.command("groups").description("inspect, move and delete consumer groups");
   const code = () => import("./commands/groups.ts");
@@ -136,7 +115,7 @@ export function addGroups(program: Command): void {
     .description("show a group's members, offsets and lag")
     .action(lazy(async () => (await code()).describe));
   withSeekTargets(groups.command("seek <group> <topic>"))
-    .description("move a group's offsets, also while it runs")
+    .description("move a group's offsets, also while it runs, or start a new group there")
     .action(lazy(async () => (await code()).seek));
   groups
     .command("delete <group>")
@@ -169,6 +148,10 @@ export function addCluster(program: Command): void {
     .command("drain <broker>")
     .description("move a broker's replicas to the others")
     .action(lazy(async () => (await code()).drain));
+  cluster
+    .command("undrain <broker>")
+    .description("take a drain back")
+    .action(lazy(async () => (await code()).undrain));
   cluster
     .command("elect <topic>")
     .argument("<partition>", "", integer(0))

@@ -1,5 +1,6 @@
 import { InvalidArgumentError } from "commander";
 import { isPlausibleEpochMs } from "#core/records/time-units.ts";
+import { messageOf } from "#core/runtime/errors.ts";
 
 export function integer(least: number, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
   return (text) => {
@@ -11,10 +12,15 @@ export function integer(least: number, most = Number.MAX_SAFE_INTEGER): (text: s
 }
 
 /** Commander turns a parser's `null` into "", so "none" stays a word until it is sent. */
-export function integerOrNone(text: string): number | "none" {
-  if (text === "none" || text === "null") return "none";
-  if (/^\d/.test(text)) return integer(0)(text);
-  throw new InvalidArgumentError('Give a whole number, or "none" for no limit.');
+export function orNone<T>(parse: (text: string) => T): (text: string) => T | "none" {
+  return (text) => {
+    if (/^(none|null|forever)$/i.test(text)) return "none";
+    try {
+      return parse(text);
+    } catch (error) {
+      throw new InvalidArgumentError(`${messageOf(error).slice(0, -1)}, or "none" for no limit.`);
+    }
+  };
 }
 
 export function boolean(text: string): boolean {
@@ -52,11 +58,21 @@ export function delimiter(text: string): string {
   throw new InvalidArgumentError('Give one character, or "tab".');
 }
 
-const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+const DAY_MS = 86_400_000;
+const UNITS_MS = [
+  [/^(ms|millis(econds?)?)$/i, 1],
+  [/^s(ec(ond)?s?)?$/i, 1000],
+  // A capital M alone might be months.
+  [/^m$/, 60_000],
+  [/^min(ute)?s?$/i, 60_000],
+  [/^h(rs?|ours?)?$/i, 3_600_000],
+  [/^d(ays?)?$/i, DAY_MS],
+  [/^w(eeks?)?$/i, 7 * DAY_MS],
+] as const;
 
 export function durationMs(text: string): number {
-  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?)(ms|[smhd])$/.exec(text) ?? [];
-  const unitMs = UNIT_MS[unit];
+  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?([a-z]+)$/i.exec(text.trim()) ?? [];
+  const [, unitMs] = UNITS_MS.find(([pattern]) => pattern.test(unit)) ?? [];
   if (unitMs !== undefined) return Math.round(Number(amount) * unitMs);
   throw new InvalidArgumentError(
     "Give a duration with its unit, such as 500ms, 30s, 5m, 1h or 7d.",

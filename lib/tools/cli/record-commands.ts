@@ -63,9 +63,15 @@ export function addConsume(program: Command): void {
       "how long a group's batch may take (default: 5m)",
       durationMs,
     )
+    .addOption(
+      new Option("--until <time>", "stop before this time: ISO 8601 or epoch milliseconds")
+        .argParser(start)
+        .conflicts(["untilEnd", "group"]),
+    )
     .option("--until-end", "stop at what is now the end")
     .option("--limit <count>", "stop after this many records", integer(1))
     .option("--values", "print only the values")
+    .addOption(new Option("--header <name>", "print only this header's value").conflicts("values"))
     .option("--skip-gaps", "report records that are gone, and go on")
     .action(lazy(async () => (await import("./commands/consume.ts")).consume));
 }

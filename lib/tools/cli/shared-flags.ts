@@ -12,6 +12,9 @@ export function withSeekTargets(seek: Command): Command {
     .option("--dry-run", "only show where they would go");
   const targets = [
     new Option("--to <start>", "earliest, latest, ISO 8601 or epoch milliseconds").argParser(start),
+    new Option("--timestamp <time>", "to this time by the records' own timestamps").argParser(
+      start,
+    ),
     new Option("--since <duration>", "to this long ago, such as 1h").argParser(durationMs),
     new Option("--offset <offset>", "to this offset").argParser(integer(0)),
     new Option("--cursor <cursor>", "to where a read without a group had got"),

@@ -98,6 +98,7 @@ const CASES = {
   },
   elect: operating(() => ({ unclean: true })),
   drain: operating(),
+  undrain: operating(),
   recover: operating(() => ({ dryRun: true })),
   cluster: operating(),
   createKey: operating(() => ({ name: "more", grants: CLUSTER })),
@@ -193,6 +194,7 @@ test.each(ROUTES.filter((route) => !isOpen(route)))(
     const excuses = {
       elect: "election_refused",
       drain: "broker_not_found",
+      undrain: "broker_not_found",
       revokeKey: "key_not_found",
       updateKey: "key_not_found",
     };

@@ -112,6 +112,7 @@ test("real requests and their answers are as the document says", async () => {
   await exercise("recover", { dryRun: true });
   expect(await exercise("describeCaller")).toMatchObject({ id: null, name: null });
   expect(await exercise("drain")).toMatchObject({ draining: true });
+  expect(await exercise("undrain")).toMatchObject({ draining: false });
   expect(await exercise("elect", { unclean: true })).toHaveProperty(
     "error.code",
     "election_refused",

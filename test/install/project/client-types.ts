@@ -1,4 +1,4 @@
-import { Millrace, MillraceError, type StoredRecord } from "millrace";
+import { Millrace, MillraceError, type StandardSchema, type StoredRecord } from "millrace";
 
 export async function firstTotal(url: string): Promise<number | undefined> {
   await using queue = new Millrace({ url });
@@ -10,3 +10,14 @@ export async function firstTotal(url: string): Promise<number | undefined> {
 }
 
 const totalOf = ({ value }: StoredRecord<{ total: number }>) => value.total;
+
+export async function firstDate(
+  queue: Millrace,
+  schema: StandardSchema<string, Date>,
+): Promise<void> {
+  const dates = queue.topic("dates", { schema });
+  // @ts-expect-error The schema's input is what is sent.
+  await dates.send({ value: new Date() });
+  await queue.transaction((tx) => tx.send(dates, { value: "2026-01-31" }));
+  await queue.group("readers").run([dates], ({ value }) => value.getTime());
+}

@@ -1,6 +1,7 @@
 import { execFileSync, spawn } from "node:child_process";
 import fs from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { nodeNetwork } from "#adapters/node-network.ts";
 import { range } from "#core/runtime/collections.ts";
 import { byKey, numbered } from "../../client/support.ts";
@@ -373,6 +374,37 @@ test("a subscription is made with its flags, and its dead letters are redriven",
   ]);
 });
 
+test("settings are typed with their units, and a schema comes from a file", async () => {
+  const file = join(cluster.dataDir, "order.json");
+  fs.writeFileSync(file, '\ufeff{\r\n  "required": ["total"]\r\n}\r\n', "utf16le");
+  const flags = "--retention 30d --segment-size 8MiB --replicas 1 --schema order.json";
+
+  expect(parsed(await output(`topics create typed ${flags}`))).toMatchObject([
+    { retentionMs: 30 * 86_400_000, segmentBytes: 8 << 20, schema: { required: ["total"] } },
+  ]);
+  const changes = "--replicas 3 --retention none --schema none";
+  expect(parsed(await output(`topics update typed ${changes}`))).toMatchObject([
+    { replicas: 3, minInSync: 2, retentionMs: null, schema: null },
+  ]);
+});
+
+test("a range of time is exported, and a new group starts at a timestamp", async () => {
+  await cluster.createTopic("timed", { partitions: 1 });
+  for (const year of [2020, 2021, 2022]) {
+    const record = { value: year, headers: { year: `y${year}` }, timestamp: Date.UTC(year) };
+    await cluster.ok("POST", "/v1/topics/timed/records", record);
+    await sleep(2);
+  }
+  const [, , last] = await cluster.readAll("timed");
+
+  expect(await output(`consume timed --until ${last.appendedAt} --header year`)).toBe(
+    "y2020\ny2021\n",
+  );
+  expect(parsed(await output("groups seek moved timed --timestamp 2021-01-01"))).toMatchObject([
+    { created: true, offsets: [{ offset: 1 }] },
+  ]);
+});
+
 test("a key allows what it was granted and no more", async () => {
   await cluster.createTopic("guarded");
   const [{ id, key }] = parsed(
@@ -401,6 +433,7 @@ test.each([
   ["produce intact --key c-17", "--record-key"],
   ["produce intact --encoding klingon", "--encoding takes a name"],
   ["groups seek g shared --to 1767225600", "looks like seconds"],
+  ["topics update intact --retention 30", "with its unit"],
   ["produce intact nowhere.json", "Cannot read nowhere.json"],
   ["consume intact --from \x1b[2J", "invalid_request"],
   ["consume intact --limit \x1b[2J", "Give a whole number"],

@@ -38,7 +38,8 @@ export async function seek(coordinator: Coordinator, request: RequestOf<"groupSe
   const ids = places.map(({ partition }) => ({ topic: topic.name, topicId, partition }));
   await coordinator.resolver.settle(ids, PENDING_TIMEOUT_MS);
   await (request.dryRun ? store.confirm() : coordinator.awaitTable());
-  if (!store.latest.exists && !request.mayCreate) throw groupNotFound(name);
+  const created = !store.latest.exists;
+  if (created && !request.mayCreate) throw groupNotFound(name);
 
   const previous = ids.map((id) => {
     const slot = slotOf(store.latest, id);
@@ -49,11 +50,11 @@ export async function seek(coordinator: Coordinator, request: RequestOf<"groupSe
   const due = places.filter(({ partition }) => !overtaken.includes(partition));
   const seek: GroupChange = (group) => starts.seek(start(group), topicId, due, coordinator.nowMs);
   checkFits(seek(store.latest));
-  if (request.dryRun) return { previous, overtaken };
+  if (request.dryRun) return { previous, overtaken, created };
   if (store.latest.kafka) expelKafkaMembers(coordinator);
   coordinator.apply(seek);
   await store.flush();
-  return { previous, overtaken };
+  return { previous, overtaken, created };
 }
 
 /** ▲ Kafka's clients read the group's offsets only when they join, and would commit over a seek. */

@@ -29,6 +29,11 @@ export async function drain(flags: GlobalFlags, brokerId: string): Promise<void>
   await show(flags, [broker], [brokersTable([broker])]);
 }
 
+export async function undrain(flags: GlobalFlags, brokerId: string): Promise<void> {
+  const broker = await withClient(flags, (queue) => queue.cluster.undrain(brokerId));
+  await show(flags, [broker], [brokersTable([broker])]);
+}
+
 export async function elect(
   flags: GlobalFlags & { readonly unclean?: boolean; readonly dryRun?: boolean },
   topic: string,

@@ -25,9 +25,11 @@ interface ConsumeFlags extends GlobalFlags {
   readonly since?: number;
   readonly partition?: number;
   readonly offset?: number;
+  readonly until?: number | string;
   readonly untilEnd?: boolean;
   readonly limit?: number;
   readonly values?: boolean;
+  readonly header?: string;
   readonly skipGaps?: boolean;
   readonly group?: string;
   readonly member?: string;
@@ -35,6 +37,8 @@ interface ConsumeFlags extends GlobalFlags {
   readonly maxRecords?: number;
   readonly processingTimeout?: number;
 }
+
+type Value = Pick<StoredRecord, "json" | "value">;
 
 interface Job {
   readonly queue: Millrace;
@@ -46,7 +50,7 @@ interface Job {
 }
 
 export async function consume(flags: ConsumeFlags, topic: string): Promise<void> {
-  const { group, exec, untilEnd } = flags;
+  const { group, exec, until, untilEnd } = flags;
   if (group === undefined && (flags.member ?? flags.processingTimeout) !== undefined) {
     throw new MillraceError("usage", "--member and --processing-timeout need --group.");
   }
@@ -63,7 +67,7 @@ export async function consume(flags: ConsumeFlags, topic: string): Promise<void>
     const reading = group === undefined ? readAlone(job) : readInGroup(job, group);
     await reading.catch(ignoring("output_closed"));
     // Ctrl-C is how a read without an end is meant to stop. Any other is now incomplete.
-    if (untilEnd) interrupted.throwIfAborted();
+    if (untilEnd || until !== undefined) interrupted.throwIfAborted();
   };
   await withClient(
     flags,
@@ -74,10 +78,12 @@ export async function consume(flags: ConsumeFlags, topic: string): Promise<void>
 }
 
 function emitter(flags: ConsumeFlags, counts: readonly number[], pipe: PipeWatch): Job["emit"] {
-  const { exec, group, values } = flags;
+  const { exec, group, values, header } = flags;
   const valueLines = process.stdout.isTTY && !exec ? shownValueLines : storedValueLines;
   return async (records, lost) => {
-    const lines = values ? valueLines(records) : recordLines(records, counts);
+    const shown =
+      header === undefined ? records : records.map((record) => headerOf(record, header));
+    const lines = values || shown !== records ? valueLines(shown) : recordLines(records, counts);
     if (exec) return runOnBatch(exec, lines, lost);
     await print(lines).catch((error: unknown) => {
       if (hasCode(error, "output_closed")) pipe.close();
@@ -99,7 +105,9 @@ function committingWhileOpen(platform: Platform, pipe: PipeWatch): Platform {
 async function readAlone({ queue, topic, flags, signal, emit }: Job): Promise<void> {
   const { partition, offset, exec } = flags;
   const maxRecords = flags.maxRecords ?? (exec ? COMMAND_BATCH_RECORDS : MAX_READ_RECORDS);
-  const options = { ...optionsOf(flags), partition, offset, maxRecords, signal };
+  const common = optionsOf(flags);
+  const until = flags.until ?? common.until;
+  const options = { ...common, until, partition, offset, maxRecords, signal };
   let left = flags.limit ?? Infinity;
   for await (const batch of queue.topic(topic).readBatches(options)) {
     const records = batch.records.slice(0, left);
@@ -144,20 +152,25 @@ function recordLines(records: readonly StoredRecord[], counts: readonly number[]
   return records.map((record) => `${recordLine(record, counts)}\n`).join("");
 }
 
-function shownValueLines(records: readonly StoredRecord[]): string {
+/** A record without it gives an empty line, so that lines and records still match. */
+function headerOf(record: StoredRecord, name: string): Value {
+  return { json: undefined, value: record.header(name) ?? "" };
+}
+
+function shownValueLines(records: readonly Value[]): string {
   return records.map((record) => `${shownValue(record)}\n`).join("");
 }
 
-function storedValueLines(records: readonly StoredRecord[]): Buffer {
+function storedValueLines(records: readonly Value[]): Buffer {
   return Buffer.concat(records.flatMap((record) => [valueBytes(record), NEWLINE]));
 }
 
-function valueBytes({ json, value }: StoredRecord): Uint8Array {
+function valueBytes({ json, value }: Value): Uint8Array {
   if (json !== undefined) return onOneLine(Buffer.from(json));
   return value === null || typeof value === "string" ? Buffer.from(`${value}`) : (value as Buffer);
 }
 
-function shownValue(record: StoredRecord): string {
+function shownValue(record: Value): string {
   if (record.json !== undefined) return shownJson(record.json);
   return decodeText(valueBytes(record)).split("\t").map(printable).join("\t");
 }

@@ -37,9 +37,11 @@ export async function openCopy(
     await queue.topics.create(name, inheritedSettings(source, given));
     return queue.topics.describe(name);
   });
-  const unlike = settingNames(given).find((setting) => given[setting] !== target[setting]);
+  const unlike = settingNames(given).find(
+    (setting) => JSON.stringify(given[setting]) !== JSON.stringify(target[setting]),
+  );
   if (unlike) {
-    const message = `Topic "${name}" exists, and its "${unlike}" is ${target[unlike]}. Leave that flag out, or name another topic.`;
+    const message = `Topic "${name}" exists, and its "${unlike}" is ${JSON.stringify(target[unlike])}. Leave that flag out, or name another topic.`;
     throw new MillraceError("topic_exists", message);
   }
   if ((await progressOf(queue, source, target)).length > 0) return target;
@@ -59,7 +61,9 @@ function inheritedSettings(source: Topic, given: Settings): Settings {
   // Limits that suit a log would take a table's only record of a key.
   const becomesTable = given.compact === true && !source.compact;
   const retention = becomesTable ? { retentionMs: null, retentionBytes: null } : {};
-  return { ...(Object.fromEntries(inherited) as Settings), minInSync, ...retention, ...given };
+  const erasure = given.compact === false ? { maxCompactionLagMs: null } : {};
+  const changes = { minInSync, ...retention, ...erasure, ...given };
+  return { ...(Object.fromEntries(inherited) as Settings), ...changes };
 }
 
 function settingNames(settings: Settings) {

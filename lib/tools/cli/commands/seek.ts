@@ -9,6 +9,7 @@ import { fieldsTable, show, tableOf } from "../output.ts";
 
 export interface SeekFlags extends GlobalFlags {
   readonly to?: number | string;
+  readonly timestamp?: number | string;
   readonly since?: number;
   readonly offset?: number;
   readonly cursor?: string;
@@ -24,14 +25,19 @@ export async function runSeek(
   const to = targetOf(flags);
   const result = await withClient(flags, (queue) => seek(queue, to, { partition, dryRun }));
   const moves = tableOf(result.offsets, ["topic", "partition", "previous", "offset"]);
-  await show(flags, [result], [moves, fieldsTable({ dryRun: result.dryRun })]);
+  const facts = { dryRun: result.dryRun, ...(result.created && { "new group": true }) };
+  await show(flags, [result], [moves, fieldsTable(facts)]);
 }
 
-function targetOf({ to, since, offset, cursor }: SeekFlags): SeekTarget {
+function targetOf({ to, timestamp, since, offset, cursor }: SeekFlags): SeekTarget {
   if (to === "earliest" || to === "latest") return to;
   if (to !== undefined) return { time: to };
+  if (timestamp !== undefined) return { timestamp };
   if (since !== undefined) return { time: timeAgoMs(since) };
   if (offset !== undefined) return { offset };
   if (cursor !== undefined) return { cursor };
-  throw new MillraceError("usage", "Say where to, with --to, --since, --offset or --cursor.");
+  throw new MillraceError(
+    "usage",
+    "Say where to, with --to, --timestamp, --since, --offset or --cursor.",
+  );
 }

@@ -40,7 +40,7 @@ export async function copy(allFlags: CopyFlags, topic: string, copyName: string)
   const { follow = false, skipGaps = false, repartition = false, ...flags } = allFlags;
   const result = await withClient(flags, async (queue) => {
     const source = await queue.topics.describe(topic);
-    const target = await openCopy(queue, source, copyName, settingsOf(flags));
+    const target = await openCopy(queue, source, copyName, await settingsOf(flags));
     await run({ queue, source, target, follow, skipGaps, repartition });
     const lag = lagIn(await progressOf(queue, source, target));
     return { topic, copy: copyName, partitions: target.partitions, group: groupOf(target), lag };

@@ -1,22 +1,18 @@
+import { withDefaults } from "#core/protocol/topic-defaults.ts";
 import type { HotKey, PartitionStatus, Topic, TopicSettings } from "#core/protocol/topics.ts";
 import { MillraceError } from "#core/runtime/errors.ts";
 import { confirm, type ConfirmFlags } from "../confirm.ts";
 import { type GlobalFlags, withClient } from "../connect.ts";
+import { readSchemaFile } from "../input/schema-file.ts";
 import { fieldsTable, show, type TextTable, tableOf } from "../output.ts";
+import { TYPED_SETTINGS } from "../setting-flags.ts";
 
 /** Commander names each flag as the API names the setting. */
 export type SettingFlags = GlobalFlags & ConfirmFlags & Record<string, unknown>;
 
-const OTHER_FLAGS: readonly string[] = [
-  "url",
-  "key",
-  "retryFor",
-  "json",
-  "yes",
-] satisfies (keyof (GlobalFlags & ConfirmFlags))[];
-
 export async function create(flags: SettingFlags, name: string): Promise<void> {
-  const topic = await withClient(flags, (queue) => queue.topics.create(name, settingsOf(flags)));
+  const settings = await settingsOf(flags);
+  const topic = await withClient(flags, (queue) => queue.topics.create(name, settings));
   await show(flags, [topic], settingsTables(topic));
 }
 
@@ -32,7 +28,7 @@ export async function describe(flags: GlobalFlags, name: string): Promise<void> 
 }
 
 export async function update(flags: SettingFlags, name: string): Promise<void> {
-  const patch = settingsOf(flags);
+  const patch = await settingsOf(flags);
   if (Object.keys(patch).length === 0) {
     throw new MillraceError("usage", "Give a setting to change. Add --help to see them.");
   }
@@ -56,11 +52,19 @@ export async function remove(flags: GlobalFlags & ConfirmFlags, name: string): P
   await show(flags, [result], [fieldsTable(result)]);
 }
 
-export function settingsOf(flags: SettingFlags): Partial<TopicSettings> {
-  const settings = Object.entries(flags)
-    .filter(([name]) => !OTHER_FLAGS.includes(name))
-    .map(([name, value]) => [name, name !== "compression" && value === "none" ? null : value]);
-  return Object.fromEntries(settings) as Partial<TopicSettings>;
+export async function settingsOf(flags: SettingFlags): Promise<Partial<TopicSettings>> {
+  const names = [
+    ...Object.keys(withDefaults({})).map((name) => [name, name]),
+    ...Object.entries(TYPED_SETTINGS),
+  ];
+  const settings: Record<string, unknown> = {};
+  for (const [flag, setting] of names as [string, string][]) {
+    const value = flags[flag];
+    if (value !== undefined)
+      settings[setting] = flag !== "compression" && value === "none" ? null : value;
+  }
+  if (typeof settings.schema === "string") settings.schema = await readSchemaFile(settings.schema);
+  return settings;
 }
 
 function retentionQuestion(topic: Topic, patch: Partial<TopicSettings>): string | undefined {
@@ -71,12 +75,15 @@ function retentionQuestion(topic: Topic, patch: Partial<TopicSettings>): string 
   return `Lower ${cuts.join(" and ")}, and delete the records of "${topic.name}" beyond that?`;
 }
 
-function settingsTables({ kafkaConfigs, ...settings }: Topic): TextTable[] {
+function settingsTables({ kafkaConfigs, schema, ...settings }: Topic): TextTable[] {
   const configs = kafkaConfigs && {
     head: ["Kafka config", "as given"],
     rows: Object.entries(kafkaConfigs),
   };
-  return [fieldsTable(settings), ...(configs ? [configs] : [])];
+  return [
+    fieldsTable({ ...settings, schema: schema && "set, and shown by --json" }),
+    ...(configs ? [configs] : []),
+  ];
 }
 
 function topicsTable(topics: readonly Topic[]): TextTable {
