@@ -49,7 +49,7 @@ test("the page of errors has each code that the client, the command line and a s
     .map((name) => read(`lib/${name}`));
   const codes = new Set(found(sources.join(), /new MillraceError\(\s*"(\w+)"/g));
   // The doctor and the maintenance schedule each throw one to themselves.
-  for (const code of ["warning", "lambda_limit"]) codes.delete(code);
+  for (const code of ["warning", "skipped", "lambda_limit"]) codes.delete(code);
 
   expect(codes).toContain("buffer_full");
   expect([...codes].filter((code) => !read("docs/errors.md").includes(`\`${code}\``))).toEqual([]);

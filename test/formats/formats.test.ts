@@ -86,6 +86,9 @@ test("a cluster of 0.1.0 stores nothing newer, and says why, until its level has
     ["POST", "/v1/topics", { name: "other", compression: "lz4" }],
     ["PATCH", "/v1/topics/new", { compression: "zstd" }],
     ["PATCH", "/v1/topics/prices", { minCompactionLagMs: 1 }],
+    ["PATCH", "/v1/topics/prices", { maxCompactionLagMs: 1 }],
+    ["PATCH", "/v1/topics/new", { schema: {} }],
+    ["PATCH", "/v1/topics/new", { replicas: 2 }],
     ["POST", "/v1/subscriptions", { name: "jobs", topic: "new" }],
     ["POST", `/v1/groups/${longName}/poll`, { topics: ["new"] }],
     ["POST", "/v1/groups/g/poll", { topics: ["new"], member: longName }],
@@ -154,6 +157,22 @@ test.each(RELEASES.filter((release) => release !== "0.1.0"))(
     expect(
       (await kafka.fetchAll("clicks", { isolationLevel: 1 })).map(({ offset }) => offset),
     ).toEqual([4, 5, 6, 12, 13, 14]);
+  },
+);
+
+test.each(RELEASES.filter((release) => release !== "0.1.0"))(
+  "the schema, the push and the role of %s still hold",
+  async (release) => {
+    await using world = await open(await loadSample(release));
+
+    await expect(world.produce("customers", [{ key: "c-2", value: {} }])).rejects.toThrow("/name");
+    expect(await world.call("GET", "/v1/subscriptions/welcome")).toMatchObject({
+      push: { lambda: "welcome", concurrency: 7 },
+      backlog: 1,
+    });
+    expect((await world.call("GET", "/v1/keys")).keys).toContainEqual(
+      expect.objectContaining({ role: expect.any(String), quota: { requestsPerSecond: 5 } }),
+    );
   },
 );
 

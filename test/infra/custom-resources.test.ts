@@ -74,7 +74,17 @@ describe("a topic", () => {
     expect((await describeOrders(world)).body.managedBy).toBe("Shop");
   });
 
-  test.each([{ replicas: 2 }, { compact: true }, { partitions: 2 }])(
+  test("changes its replicas, and the deploy ends once that is done", async () => {
+    await using world = await simulate();
+    const stack = stackIn(world);
+    await stack.send("Create", orders({ replicas: 1 }));
+
+    await stack.send("Update", orders());
+
+    expect(world.topicItem("orders").settings).toMatchObject({ replicas: 3, minInSync: 2 });
+  });
+
+  test.each([{ compact: true }, { partitions: 2 }])(
     "refuses a change to %j, and lets the rollback through",
     async (settings) => {
       await using world = await simulate();

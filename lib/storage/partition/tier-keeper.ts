@@ -119,7 +119,7 @@ export class TierKeeper {
     const limitOffset = Math.min(Math.max(tieredOffset, heardTieredOffset), log.highWatermark);
     const tiered = log.segments.filter((segment) => segment.endOffset <= limitOffset);
     const { localRetentionMs } = settings;
-    const neededOffset = Math.max(startOffset, compactedOffset);
+    const neededOffset = Math.max(startOffset, settings.maxCompactionLagMs ? compactedOffset : 0);
     return { replica, log, tiered, neededOffset, tieredOffset, localRetentionMs };
   }
 

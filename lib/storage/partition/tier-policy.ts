@@ -67,7 +67,7 @@ export function isDue(segments: readonly SegmentSummary[], context: DueContext):
 export interface Holding {
   /** The local segments that a manifest lists or once listed, oldest first. */
   readonly tiered: readonly SegmentSummary[];
-  /** What lies below has expired, or is compacted and so is read from the bucket alone. */
+  /** What lies below has expired, or may hold values that compaction has to erase. */
   readonly neededOffset: number;
   readonly localRetentionMs: number;
 }

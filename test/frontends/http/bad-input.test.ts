@@ -111,7 +111,7 @@ test("a gzip bomb is refused where no records are expected too", () =>
   expectRefusal("POST", "/v1/topics", BOMB, GZIP, refusal(413, "too_large", "262144")));
 
 test.each([
-  [{ retentionBytes: 5, replicas: 2 }, '"replicas"'],
+  [{ retentionBytes: 5, compact: true }, '"compact"'],
   [{ retentionBytes: 5, name: "other" }, '"name"'],
   [{ retentionBytes: 5, partitions: 2 }, "partitions"],
   [{ retentionBytes: 5, minInSync: 4 }, "minInSync"],

@@ -81,7 +81,6 @@ describe("in one cluster", () => {
 
   test.each([
     ["message.timestamp.type", "LogAppendTime"],
-    ["max.compaction.lag.ms", "1000"],
     ["message.timestamp.before.max.ms", "1000"],
     ["max.message.bytes", "1048589"],
     ["retention.ms", "soon"],

@@ -17,7 +17,10 @@ const cluster = await startCluster({
   functions: { billing: async (event) => note("function", recordsOf(event)[0].value) },
 });
 const kafka = new Kafka({ brokers: cluster.kafkaBootstrap.split(","), logLevel: logLevel.NOTHING });
-const [producer, consumer] = [kafka.producer(), kafka.consumer({ groupId: "audit", maxWaitTimeInMs: 100 })];
+const [producer, consumer] = [
+  kafka.producer(),
+  kafka.consumer({ groupId: "audit", maxWaitTimeInMs: 100 }),
+];
 try {
   const { client } = cluster;
   await client.subscriptions.create("billing", { topic: "orders", push: { lambda: "billing" } });
@@ -28,7 +31,10 @@ try {
   await consumer.run({ eachMessage: async ({ message }) => note("kafka", message.value) });
   await producer.send({ topic: "orders", messages: [{ value: '{"total":42}' }] });
   await finished;
-  const refusal = await client.topic("orders").send({ value: {} }).catch(({ code }) => code);
+  const refusal = await client
+    .topic("orders")
+    .send({ value: {} })
+    .catch(({ code }) => code);
   console.log(JSON.stringify({ ...got, refusal }));
 } finally {
   await Promise.all([producer.disconnect(), consumer.disconnect()]);

@@ -16,7 +16,7 @@ export const LISTED: Record<string, RegExp[]> = {
     /describeConfigs, synonyms: .*(synonyms: 1 listed → 2 listed|\[log\.retention\.ms\]: only Millrace)$/,
   ],
   "Refused configs": [
-    /incrementalAlterConfigs, (max\.compaction\.lag\.ms=1000|max\.message\.bytes=10000000|message\.timestamp\.after\.max\.ms=1000|message\.timestamp\.type=LogAppendTime): .*: none → invalidConfig$/,
+    /incrementalAlterConfigs, (max\.message\.bytes=10000000|message\.timestamp\.after\.max\.ms=1000|message\.timestamp\.type=LogAppendTime): .*: none → invalidConfig$/,
   ],
   "Brokers' configs": [/incrementalAlterConfigs, every broker: .*: none → invalidRequest$/],
   "An unknown config operation": [

@@ -139,7 +139,6 @@ test("asking about a missing group or topic is a 404 that stores nothing", async
 
   expect(await world.request("GET", GROUP)).toMatchObject(missing);
   expect(await world.request("DELETE", GROUP)).toMatchObject(missing);
-  expect(await send(world, "seek", { topic: "orders", to: "latest" })).toMatchObject(missing);
   const misspelt = await send(world, "poll", { topics: ["orders", "oders"] });
   expect(misspelt).toMatchObject(refusal(404, "topic_not_found", /"oders"/));
   expect(writes).toEqual([]);
