@@ -12,12 +12,13 @@ import { typeErrorsIn } from "./snippets.ts";
 
 const EXAMPLES = join(ROOT, "docs/examples");
 /** The others need AWS, or are what CI itself runs. */
-const RUNNABLE = /^\s*(curl|millrace) .*/gm;
+const RUNNABLE = /^\s*(curl|millrace|echo .* \| millrace) .*/gm;
 
 let cluster: Cluster;
 let guarded: Cluster;
 before(async () => {
-  cluster = await startCluster();
+  const handler = join(EXAMPLES, "shop/billing/index.mjs");
+  cluster = await startCluster({ flags: [`--function=billing=${handler}`] });
   guarded = await startCluster({ auth: true });
 });
 after(() => Promise.all([cluster?.stop(), guarded?.stop()]));
@@ -106,7 +107,10 @@ for (const [where, text] of [
 
 for (const page of PAGES.slice(1)) {
   const commands = codeBlocks(read(page), "sh").join("");
-  const exchanges = codeBlocks(read(page), "http").flatMap((it) => it.split(/^(?=GET |POST )/m));
+  const exchanges = codeBlocks(read(page), "http").flatMap((it) =>
+    it.split(/^(?=GET |POST |PATCH )/m),
+  );
+  if (page === "docs/tutorial.md") continue;
   if (!commands.match(RUNNABLE) && exchanges.length === 0) continue;
   test(`the commands and requests of ${page} work`, async () => {
     await openShop();
@@ -114,6 +118,20 @@ for (const page of PAGES.slice(1)) {
     for (const exchange of exchanges) await runExchange(exchange);
   });
 }
+
+test("the tutorial's orders are charged, each customer's in order", async () => {
+  const earlier = cluster.dev.stdout.length;
+  const charges = () => cluster.dev.stdout.slice(earlier).match(/(?<=Charged )c-\d+ \d+/g) ?? [];
+
+  const answers = runLines(codeBlocks(read("docs/tutorial.md"), "sh").join(""));
+
+  assert.match(answers, /dead-letter\.error/);
+  await waitFor("three charges", () => charges().length === 3);
+  assert.deepEqual(
+    charges().filter((charge) => charge.startsWith("c-17")),
+    ["c-17 42", "c-17 5"],
+  );
+});
 
 test("with --auth, the lines of millrace dev work and hold no key", () => {
   const lines = guarded.dev.stdout.match(/^ {2}.*/gm).join("\n");
@@ -259,8 +277,11 @@ test("ledger.js books a debit and a credit", async () => {
 
 test("the JavaScript on the pages is that of the examples, which have been run", () => {
   const shown = PAGES.flatMap((page) => codeBlocks(read(page), "js"));
-  const files = ["consume.js", "ledger.js"].map((name) => read(`docs/examples/${name}`));
-  assert.deepEqual(shown, files);
+  const names = ["consume.js", "ledger.js", "shop/billing/index.mjs", "shop/app.mjs"];
+  assert.deepEqual(
+    shown,
+    names.map((name) => read(`docs/examples/${name}`)),
+  );
 });
 
 test("the TypeScript on the pages compiles", () => {

@@ -8,7 +8,7 @@ import type { Millrace, TopicClient, TopicMap } from "millrace";
 import type { Stack, aws_ecs, aws_lambda, aws_sns } from "aws-cdk-lib";
 declare global {
   const stack: Stack, alarmTopic: aws_sns.ITopic;
-  const checkout: aws_lambda.Function, billing: aws_ecs.FargateService;
+  const checkout: aws_lambda.Function, billingFunction: aws_lambda.Function, billing: aws_ecs.FargateService;
   interface Order { id: number; total: number }
   const queue: Millrace, orders: TopicClient<Order>, prices: TopicMap<number>;
   const backlog: Order[], savedCursor: string | undefined, signal: AbortSignal;
