@@ -73,15 +73,8 @@ export async function serveHttp(
   { identity, allowsPlain = () => !identity, answersAnyHost, ...overrides }: ServerOptions = {},
 ): Promise<HttpServer> {
   const limits = { ...DEFAULT_LIMITS, ...overrides };
-  const state: ServerState = {
-    handler: queued(handler, limits.queuedMs),
-    localOnly: isLoopback(address) && !answersAnyHost,
-    allowsPlain,
-    slowClientMs: limits.slowClientMs,
-    requestBytes: limits.requestBytes,
-    budget: new MemoryPool(limits.bufferedBytes, limits.slowClientWhenFullMs),
-    closing: false,
-  };
+  const localOnly = isLoopback(address) && !answersAnyHost;
+  const state = stateFor(handler, limits, { localOnly, allowsPlain });
   const exchanges = new Set<Exchange>();
   const exchangesOn = new WeakMap<Duplex, Set<Exchange>>();
   const givenUp = new WeakSet<Duplex>();
@@ -199,4 +192,19 @@ function hangUp(socket: Duplex, { status, headers, body }: HttpResponse): void {
   // Closing with bytes unread would reset the connection, and the answer with it.
   socket.resume();
   setTimeout(() => socket.destroy(), LINGER_MS).unref();
+}
+
+function stateFor(
+  handler: HttpHandler,
+  limits: typeof DEFAULT_LIMITS,
+  access: Pick<ServerState, "localOnly" | "allowsPlain">,
+): ServerState {
+  return {
+    handler: queued(handler, limits.queuedMs),
+    slowClientMs: limits.slowClientMs,
+    requestBytes: limits.requestBytes,
+    budget: new MemoryPool(limits.bufferedBytes, limits.slowClientWhenFullMs),
+    closing: false,
+    ...access,
+  };
 }

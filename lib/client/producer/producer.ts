@@ -7,12 +7,7 @@ import { closedError } from "../errors.ts";
 import type { Links } from "../links.ts";
 import type { ValueCheck } from "../options.ts";
 import { type Delivery, Receipt } from "./receipt.ts";
-import {
-  type EncodedRecord,
-  invalidRecord,
-  type OutgoingRecord,
-  RecordEncoder,
-} from "./record-encoder.ts";
+import { invalidRecord, type OutgoingRecord, RecordEncoder } from "./record-encoder.ts";
 import { bufferFull, type Prepare, RecordFeed } from "./record-feed.ts";
 import { TopicWriter } from "./topic-writer.ts";
 
@@ -178,7 +173,7 @@ export class Producer {
           "fields" in next && this.valueSchema?.check?.problemWith(next.fields.value, clock);
         // The description may be outdated, so its schema refuses nothing until it has been read anew.
         if (problem && receipt.serial > this.describedSerial) {
-          feed.putBack(next as EncodedRecord);
+          feed.putBack(next);
           return this.awaitDescription();
         }
         try {

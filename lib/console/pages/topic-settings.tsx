@@ -44,11 +44,7 @@ export function SettingsTab({ topic, onChanged }: SettingsTabProps) {
   return (
     <>
       {topic.managedBy && <Managed stack={topic.managedBy} />}
-      {topic.resizing && (
-        <Notice tone="info" title="Its replicas are being changed">
-          A higher minimum in sync holds once the new copies have caught up.
-        </Notice>
-      )}
+      {topic.resizing && <Resizing />}
       {!mayEdit && <p class="muted">Your key may see these settings, but not change them.</p>}
       <Form onSubmit={review}>
         <SettingsFields
@@ -103,6 +99,14 @@ function Managed({ stack }: { stack: string }) {
     <Notice tone="info" title={`The stack ${stack} manages this topic`}>
       Its next change to the topic overwrites what is set here. For a change that lasts, edit{" "}
       <code>addTopic</code> and deploy.
+    </Notice>
+  );
+}
+
+function Resizing() {
+  return (
+    <Notice tone="info" title="Its replicas are being changed">
+      A higher minimum in sync holds once the new copies have caught up.
     </Notice>
   );
 }

@@ -24,6 +24,8 @@ export interface TransactionPlan {
 /** Throws to refuse. It is asked before any topic is looked up, so it gives away no name. */
 export type Authorize = (topics: readonly string[], consumed: Consumed | undefined) => void;
 
+type PlanRuntime = Pick<Runtime, "clock" | "random" | "codecs">;
+
 interface Write extends SortedRecords {
   readonly topic: TopicItem;
   readonly admission: Admission;
@@ -31,11 +33,62 @@ interface Write extends SortedRecords {
 
 /** Checks the decompressed body of a transaction and splits it by partition. Writes nothing. */
 export async function planTransaction(
-  { clock, random, codecs }: Pick<Runtime, "clock" | "random" | "codecs">,
+  runtime: PlanRuntime,
   router: ProduceRouter,
   body: Uint8Array,
   { authorize, traceHeader }: { authorize?: Authorize; traceHeader?: string | undefined } = {},
 ): Promise<TransactionPlan> {
+  const { id, consumed, writes, topicNames } = await admit(runtime, router, body, authorize);
+  const topics = writes.map(({ topic }) => topic);
+  const { codecs } = runtime;
+
+  async function deliver(attempt: Attempt, limits: CallDeadline): Promise<Produced> {
+    const producer = { producerId: BigInt(attempt.producerId), producerEpoch: attempt.epoch };
+    const deliverTopic = async ({ topic, admission, batches, partitions }: Write) => {
+      const partitionCount = topic.settings.partitions;
+      const shipment = {
+        router,
+        codecs,
+        limits,
+        topic,
+        partitionCount,
+        admission,
+        pool: undefined,
+      };
+      const named = Array.from(batches, ([partition, plain]) => {
+        return [partition, asTransactional(plain, attempt.key, producer, codecs.crc32c)] as const;
+      });
+      const outcomes = await deliverAll({ traceHeader, ...shipment }, named);
+      return { topic, outcomes, results: resultsByRecord(outcomes, partitions).results };
+    };
+    const delivered = await Promise.all(writes.map(deliverTopic));
+    const sources = new Map(delivered.map(({ topic, results }) => [topic.name, results.values()]));
+    const results = topicNames.map((name) => {
+      const result = sources.get(name)?.next().value;
+      invariant(result, "every record has a result");
+      return result;
+    });
+    return { results, error: gravestError(delivered.flatMap(({ outcomes }) => outcomes)) };
+  }
+
+  const partitions = writes.flatMap(({ topic, batches }) =>
+    Array.from(batches.keys(), (partition) => ({ topicId: topic.id, partition })),
+  );
+  const redo = async () => {
+    const changes = await Promise.all(topics.map((topic) => hasOtherPartitions(router, topic)));
+    if (!changes.includes(true)) return undefined;
+    return planTransaction(runtime, router, body, { traceHeader });
+  };
+  return { id, consumed, topics, partitions, deliver, redo };
+}
+
+/** Sorts the records by topic and partition. It throws unless every topic takes its own. */
+async function admit(
+  { clock, random, codecs }: PlanRuntime,
+  router: ProduceRouter,
+  body: Uint8Array,
+  authorize: Authorize | undefined,
+) {
   // Only the scan finds the topics, so it guesses at their sizes, and is repeated if it was wrong.
   const sizes = new Map<string, number>();
   const scan = () =>
@@ -75,45 +128,7 @@ export async function planTransaction(
     if (refusal) throw refusal;
     writes.push({ ...records, topic, admission });
   }
-
-  async function deliver(attempt: Attempt, limits: CallDeadline): Promise<Produced> {
-    const producer = { producerId: BigInt(attempt.producerId), producerEpoch: attempt.epoch };
-    const deliverTopic = async ({ topic, admission, batches, partitions }: Write) => {
-      const partitionCount = topic.settings.partitions;
-      const shipment = {
-        router,
-        codecs,
-        limits,
-        topic,
-        partitionCount,
-        admission,
-        pool: undefined,
-      };
-      const named = Array.from(batches, ([partition, plain]) => {
-        return [partition, asTransactional(plain, attempt.key, producer, codecs.crc32c)] as const;
-      });
-      const outcomes = await deliverAll({ traceHeader, ...shipment }, named);
-      return { topic, outcomes, results: resultsByRecord(outcomes, partitions).results };
-    };
-    const delivered = await Promise.all(writes.map(deliverTopic));
-    const sources = new Map(delivered.map(({ topic, results }) => [topic.name, results.values()]));
-    const results = topicNames.map((name) => {
-      const result = sources.get(name)?.next().value;
-      invariant(result, "every record has a result");
-      return result;
-    });
-    return { results, error: gravestError(delivered.flatMap(({ outcomes }) => outcomes)) };
-  }
-
-  const partitions = writes.flatMap(({ topic, batches }) =>
-    Array.from(batches.keys(), (partition) => ({ topicId: topic.id, partition })),
-  );
-  const redo = async () => {
-    const changes = await Promise.all(topics.map((topic) => hasOtherPartitions(router, topic)));
-    if (!changes.includes(true)) return undefined;
-    return planTransaction({ clock, random, codecs }, router, body, { traceHeader });
-  };
-  return { id, consumed, topics, partitions, deliver, redo };
+  return { id, consumed, writes, topicNames };
 }
 
 async function hasOtherPartitions(router: ProduceRouter, old: TopicItem): Promise<boolean> {

@@ -1,8 +1,6 @@
 import type { Router } from "#cluster/routing/router.ts";
-import { rpcFailure } from "#cluster/rpc/errors.ts";
 import type { SubscriptionState } from "#core/protocol/state.ts";
 import type { CancelSignal } from "#core/runtime/cancellation.ts";
-import type { MillraceError } from "#core/runtime/errors.ts";
 import type { Functions } from "#core/runtime/functions.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
 import type { BatchWriter } from "#storage/partition/batch-writer.ts";
@@ -42,8 +40,4 @@ export interface DispatchContext extends DispatchParts {
   readonly definition: () => SubscriptionState;
   /** Has every part look whether there is work for it. */
   readonly stir: () => void;
-}
-
-export function moved(): MillraceError {
-  return rpcFailure("not_leader", "The subscription has moved to another broker.");
 }

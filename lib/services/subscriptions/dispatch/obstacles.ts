@@ -1,3 +1,4 @@
+import { rpcFailure } from "#cluster/rpc/errors.ts";
 import type { Gap } from "#core/protocol/reads.ts";
 import { distinctBy } from "#core/runtime/collections.ts";
 import type { MillraceError } from "#core/runtime/errors.ts";
@@ -47,4 +48,8 @@ export class Obstacles {
 function contains(outer: Gap, { topic, partition, from, to, reason }: Gap): boolean {
   const isAlike = outer.topic === topic && outer.partition === partition && outer.reason === reason;
   return isAlike && outer.from <= from && to <= outer.to;
+}
+
+export function moved(): MillraceError {
+  return rpcFailure("not_leader", "The subscription has moved to another broker.");
 }

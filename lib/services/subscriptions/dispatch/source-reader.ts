@@ -17,7 +17,7 @@ import type { PositionReader } from "../../reads/position-reader.ts";
 import type { TopicPosition } from "../../reads/track.ts";
 import type { Entry, Source } from "../state/model.ts";
 import { type BatchCache, type CachedBatch, CachedBody } from "./batch-cache.ts";
-import { moved } from "./context.ts";
+import { moved } from "./obstacles.ts";
 
 export const PAGE_BYTES = MIB;
 /** A walk waits only for a transaction that holds its range back. */

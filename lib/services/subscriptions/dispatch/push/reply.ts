@@ -25,7 +25,7 @@ export function failuresIn(
   }
   if (reply === undefined) return all(`The reply is not JSON: ${quote(payload)}.`);
   const listed = failuresSchema.safeParse(
-    (reply as { batchItemFailures?: unknown } | null)?.batchItemFailures,
+    Reflect.get(Object(reply) as object, "batchItemFailures"),
   );
   if (!listed.success) {
     return all('The reply\'s "batchItemFailures" is not a list of {"itemIdentifier": messageId}.');
