@@ -2,7 +2,9 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import path from "node:path";
+import { parseArgs } from "node:util";
 import type { Plugin } from "esbuild";
+import { z } from "zod";
 import { range } from "#core/runtime/collections.ts";
 import { mapConcurrently } from "#core/runtime/tasks.ts";
 import type { Outcome } from "../seeded-run.ts";
@@ -11,11 +13,15 @@ import { type Edit, type Mutation, MUTATIONS } from "./mutations.ts";
 
 /** A scenario sets the fault up, and its seed only varies the timing. */
 const SEEDS = range(8).map((index) => index + 1);
+const { values, positionals } = parseArgs({
+  options: { catches: { type: "string", default: "3" } },
+  allowPositionals: true,
+});
 /** A mutant must fail this often, so that it does not hang on a lucky seed. */
-const CATCHES_NEEDED = 3;
+const CATCHES_NEEDED = z.int().min(1).parse(Number(values.catches));
 
 const read = (file: string) => readFileSync(path.join(ROOT, file), "utf8");
-const [filter = ""] = process.argv.slice(2);
+const [filter = ""] = positionals;
 const chosen = MUTATIONS.filter(({ name }) => name.includes(filter));
 /** The runs that caught a mutant, each once. */
 const catchingJobs = new Map<string, Job>();
