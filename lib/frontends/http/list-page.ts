@@ -1,3 +1,4 @@
+import { MAX_RESPONSE_BYTES } from "#core/protocol/limits.ts";
 import { pageSchema } from "#core/protocol/request-schemas.ts";
 import { queryInput } from "./input.ts";
 import type { ApiRequest } from "./operation.ts";
@@ -10,6 +11,9 @@ export async function listPage<T>(
 ): Promise<{ items: T[]; next: string | undefined }> {
   const { after = "", limit } = queryInput(request, pageSchema);
   const remaining = (await list()).filter((item) => nameOf(item) > after);
-  const items = remaining.slice(0, limit);
-  return { items, next: remaining.length > limit ? items.map(nameOf).at(-1) : undefined };
+  // Schemas and grants are large, and a thousand of them would not pass the gateway.
+  let length = 0;
+  const fits = (item: T) => (length += JSON.stringify(item).length) <= MAX_RESPONSE_BYTES;
+  const items = remaining.slice(0, limit).filter(fits);
+  return { items, next: remaining.length > items.length ? items.map(nameOf).at(-1) : undefined };
 }

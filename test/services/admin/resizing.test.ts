@@ -1,3 +1,5 @@
+import { range } from "#core/runtime/collections.ts";
+import { fuzz } from "../../fuzz/support.ts";
 import { simulate, type World } from "../../sim/world.ts";
 
 const patch = (world: World, changes, name = "orders") =>
@@ -44,6 +46,44 @@ test("a higher minInSync waits for the new replicas, and the controller finishes
   await world.until("it holds", () => world.topicItem("orders").settings.minInSync === 2);
   expect(world.partitionItem("orders").isr.length).toBeGreaterThan(1);
 });
+
+fuzz(
+  "power cuts during changes of replicas lose and repeat nothing",
+  2,
+  [],
+  async (random, seed) => {
+    await using world = await simulate({ seed, brokers: 5 });
+    await world.createTopic("orders", { partitions: 2, replicas: 1, segmentMs: 1000 });
+    const queue = world.client();
+    let [count, replicas, isWriting] = [0, 1, true];
+    const writing = (async () => {
+      for (; isWriting; await world.sleep(20)) {
+        await queue.topic("orders").send({ key: "k", value: count++ });
+      }
+    })();
+
+    for (let round = 0; round < 6; round++) {
+      replicas = random.integer(1, 4);
+      const patching = queue.topics.update("orders", { replicas });
+      await world.sleep(random.spread(1, 300));
+      const node = random.pick(world.brokers);
+      node.host.cutPower();
+      await world.sleep(random.spread(10, 4000));
+      node.host.powerOn();
+      await Promise.all([node.start(), patching]);
+    }
+    isWriting = false;
+    await writing;
+
+    await world.until("it is resized", () => {
+      const items = [0, 1].map((partition) => world.partitionItem("orders", partition));
+      const isWhole = (item) => item.replicas.length === replicas && item.isr.length === replicas;
+      return !world.topicItem("orders").resizing && items.every(isWhole);
+    });
+    expect(world.topicItem("orders").settings.minInSync).toBe(Math.min(2, replicas));
+    expect((await world.readAll("orders")).map(({ value }) => value)).toEqual(range(count));
+  },
+);
 
 test("minInSync follows both ways unless it was set, and too few brokers are refused", async () => {
   await using world = await simulate();

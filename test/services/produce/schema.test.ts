@@ -1,4 +1,5 @@
 import { KAFKA_ERROR } from "#core/kafka/error-codes.ts";
+import { range } from "#core/runtime/collections.ts";
 import { tappedClient, valuesOf } from "../../client/support.ts";
 import { Kafka } from "../../frontends/kafka/support.ts";
 import { simulate, type World } from "../../sim/world.ts";
@@ -77,4 +78,12 @@ test("a client that cannot check is refused by the broker", async () => {
   const sending = world.client().topic("orders").send({ value: bad });
 
   await expect(sending).rejects.toThrow('"/total" must be number');
+});
+
+test("a list of topics with large schemas comes in pages that fit a response", async () => {
+  const large = { partitions: 1, schema: { description: "x".repeat(32_000) } };
+  await Promise.all(range(140).map((at) => world.createTopic(`large-${at}`, large)));
+
+  expect((await world.request("GET", "/v1/topics")).bytes.length).toBeLessThan(4.1 * 2 ** 20);
+  expect(await world.client().topics.list()).toHaveLength(141);
 });
