@@ -120,8 +120,8 @@ for (const page of PAGES.slice(1)) {
 }
 
 test("the tutorial's orders are charged, each customer's in order", async () => {
-  const earlier = cluster.dev.stdout.length;
-  const charges = () => cluster.dev.stdout.slice(earlier).match(/(?<=Charged )c-\d+ \d+/g) ?? [];
+  const earlier = cluster.dev.stderr.length;
+  const charges = () => cluster.dev.stderr.slice(earlier).match(/(?<=Charged )c-\d+ \d+/g) ?? [];
 
   const answers = runLines(codeBlocks(read("docs/tutorial.md"), "sh").join(""));
 

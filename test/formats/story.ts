@@ -251,15 +251,26 @@ export class Story {
   /** The settings, the trace header, the push and the role's key that 0.2.0 added. */
   private async pushCustomers(): Promise<void> {
     const { world } = this;
-    const rules = { compact: true, maxCompactionLagMs: 30 * DAY_MS, schema: { required: ["name"] } };
+    const rules = {
+      compact: true,
+      maxCompactionLagMs: 30 * DAY_MS,
+      schema: { required: ["name"] },
+    };
     await world.createTopic("customers", { ...LASTING, ...STAYS_LOCAL, ...rules, minInSync: 2 });
     const headers = { "x-amzn-trace-id": "Root=1-5759e988-bd862e3fe1be46a994272793;Sampled=1" };
     await world.produce("customers", [{ key: "c-1", value: { name: "Ada" } }], { headers });
-    const pushing = { push: { lambda: "welcome", concurrency: 7 }, paused: true };
-    await world.call("POST", "/v1/subscriptions", { name: "welcome", topic: "customers", ...pushing });
+    const pushing = { push: { lambda: "welcome", concurrency: 7 }, paused: true, deadLetter: null };
+    await world.call("POST", "/v1/subscriptions", {
+      name: "welcome",
+      topic: "customers",
+      ...pushing,
+    });
     await world.call("POST", "/v1/keys", {
       ...{ name: "signup", role: "arn:aws:iam::123456789012:role/signup" },
-      ...{ grants: [{ action: "produce", topics: ["customers"] }], quota: { requestsPerSecond: 5 } },
+      ...{
+        grants: [{ action: "produce", topics: ["customers"] }],
+        quota: { requestsPerSecond: 5 },
+      },
     });
   }
 
