@@ -3,6 +3,18 @@ import { consoleFixture } from "./fixture.ts";
 
 const site = consoleFixture({ restartDelayMs: 100 });
 
+test("a drain is taken back from the overview", async () => {
+  const [{ id, slot }] = site.cluster.brokers;
+  await site.cluster.ok("POST", `/v1/brokers/${id}/drain`);
+  await using overview = await site.open();
+
+  await overview.click(`Stop draining ${slot}`);
+
+  await overview.page.getByText("Draining", { exact: true }).waitFor({ state: "detached" });
+  const { brokers } = await site.cluster.ok("GET", "/v1/cluster");
+  expect(brokers.filter(({ draining }) => draining)).toEqual([]);
+});
+
 test("a broker dies and returns, while the overview, a group and a tail look on", async () => {
   const { cluster } = site;
   await site.stock("single", { partitions: 1, replicas: 1 }, [{ value: "alone" }]);
