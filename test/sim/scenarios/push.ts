@@ -135,13 +135,20 @@ export const PUSH = {
     const billing = await Billing.subscribe(trial, { concurrency: 2 });
     billing.workMs = () => TIMEOUT_MS - 100;
     await write(trial, ["first"]);
-    await write(trial, ["a"], { delayMs: 6000 });
-    await world.sleep(5800);
+    await world.sleep(TIMEOUT_MS);
+    await trial.insist(["PATCH", PATH, { paused: true }]);
+    await write(trial, ["a"]);
+    await world.sleep(500);
     const dispatcher = world.leaderOf(STATE)!;
     const repair = world.isolate(dispatcher);
+    trial.detach(trial.attempt("PATCH", PATH, { paused: false }, { via: dispatcher }));
     await world.sleep(400);
 
     dispatcher.kill();
+    // What it sent before it died would still bring the lease to its successor.
+    await world.until("it has a successor", () => {
+      return ![undefined, dispatcher].includes(world.leaderOf(STATE));
+    });
     repair();
     await billing.finish();
   },
