@@ -21,8 +21,15 @@ export interface TableOptions {
 
 type Item = Record<string, AttributeValue>;
 
-export function createDynamoClient(endpoint: string | undefined): DynamoDBClient {
+/** Without it, a process keeps every connection that its busiest moment needed. */
+const IDLE_CONNECTION_MS = 30_000;
+
+export function createDynamoClient(
+  endpoint: string | undefined,
+  idleMs = IDLE_CONNECTION_MS,
+): DynamoDBClient {
   return new DynamoDBClient({
+    requestHandler: { httpAgent: { timeout: idleMs }, httpsAgent: { timeout: idleMs } },
     // The SDK's retries would hide whether a write landed, and outlast their callers.
     maxAttempts: 1,
     retryMode: "standard",

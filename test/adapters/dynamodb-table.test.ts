@@ -1,6 +1,7 @@
 // How the adapter meets a DynamoDB that misbehaves. test/core/runtime has it against one that works.
+import { ListTablesCommand } from "@aws-sdk/client-dynamodb";
 import { json } from "node:stream/consumers";
-import { DynamoTable } from "#adapters/dynamodb-table.ts";
+import { createDynamoClient, DynamoTable } from "#adapters/dynamodb-table.ts";
 import { cleanUpAfterEach } from "../core/runtime/fixtures.ts";
 import { waitFor } from "../processes/processes.ts";
 import { mockServer } from "./mock-server.ts";
@@ -77,4 +78,19 @@ test.each([
     code: "unsupported_format",
     message: expect.stringContaining('["a","b"]'),
   });
+});
+
+test("a connection is closed once it is idle, and not while its answer is slow", async () => {
+  const sockets = [];
+  const { url } = await mockServer(cleanUp, ({ socket }, response) => {
+    sockets.push(socket);
+    socket.server.keepAliveTimeout = 0;
+    setTimeout(() => response.end("{}"), 200);
+  });
+  const client = createDynamoClient(url, 50);
+  cleanUp.push(() => client.destroy());
+
+  await client.send(new ListTablesCommand());
+
+  await waitFor("the connection to close", () => sockets[0].destroyed);
 });
