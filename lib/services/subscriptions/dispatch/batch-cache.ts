@@ -1,9 +1,12 @@
 import { MIB } from "#core/protocol/limits.ts";
 import { BATCH_HEADER_BYTES } from "#core/records/batch-header.ts";
 import { RecordReader } from "#core/records/batch-reader.ts";
+import type { Clock } from "#core/runtime/clock.ts";
 import type { Body } from "../state/model.ts";
 
 const LIMIT_BYTES = 24 * MIB;
+/** By then nearly every batch is settled, and would only wait to be pushed out. */
+const KEEP_MS = 120_000;
 /** What a batch costs beside its records. */
 const OVERHEAD_BYTES = 1024;
 
@@ -11,6 +14,7 @@ export class CachedBatch {
   constructor(
     public reader: RecordReader | undefined,
     readonly sizeBytes: number,
+    readonly addedAtMs: number,
   ) {}
 }
 
@@ -31,14 +35,17 @@ export class BatchCache {
   private readonly oldestFirst = new Set<CachedBatch>();
   private sizeBytes = 0;
 
+  constructor(private readonly clock: Pick<Clock, "monotonicMs">) {}
+
   /** It keeps a copy, since a view could hold on to a far larger buffer. */
   add(batch: Uint8Array, records: Uint8Array): CachedBatch {
     const header = new Uint8Array(batch.subarray(0, BATCH_HEADER_BYTES));
     const reader = new RecordReader(header, new Uint8Array(records));
-    const cached = new CachedBatch(reader, records.length + OVERHEAD_BYTES);
+    const nowMs = this.clock.monotonicMs();
+    const cached = new CachedBatch(reader, records.length + OVERHEAD_BYTES, nowMs);
     this.sizeBytes += cached.sizeBytes;
     for (const old of this.oldestFirst) {
-      if (this.sizeBytes <= LIMIT_BYTES) break;
+      if (this.sizeBytes <= LIMIT_BYTES && nowMs - old.addedAtMs < KEEP_MS) break;
       this.oldestFirst.delete(old);
       this.sizeBytes -= old.sizeBytes;
       old.reader = undefined;

@@ -36,7 +36,11 @@ export class Dispatchers {
     parts: Omit<DispatchParts, "batchCache" | "openEvents">,
     private readonly leaders: Pick<Leaders, "current" | "require">,
   ) {
-    this.parts = { ...parts, batchCache: new BatchCache(), openEvents: new OpenEvents() };
+    this.parts = {
+      ...parts,
+      batchCache: new BatchCache(parts.runtime.clock),
+      openEvents: new OpenEvents(),
+    };
   }
 
   /** Leases run out and letters are written whether or not a worker calls. */
