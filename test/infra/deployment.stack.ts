@@ -367,6 +367,7 @@ test("each role may do what its code did, and no other action on the table or th
   }
   const [layout] = template.ids("MillraceLayout").map((id) => template.properties(id));
   const fewer = { ...layout, Slots: layout.Slots.slice(1) };
+  await call("DELETE", "/v1/subscriptions/billing");
   for (const name of ["triple", "payments", "billing.dead"])
     await call("DELETE", `/v1/topics/${name}`);
   const shrunk = await deployment.customResource("Update", fewer, {

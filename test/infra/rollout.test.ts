@@ -245,3 +245,15 @@ test("slots are not dropped if a topic needs them", async () => {
   await expect(changing).rejects.toMatchObject({ code: "not_enough_brokers" });
   expect(world.brokerItem(world.brokers[3].id).draining).toBe(false);
 });
+
+test("a subscription that needs the slots is named as one", async () => {
+  await using world = await simulate();
+  await world.createTopic("orders");
+  await world.call("POST", "/v1/subscriptions", { name: "emails", topic: "orders" });
+  for (const name of ["orders", "emails.dead"]) await world.call("DELETE", `/v1/topics/${name}`);
+  const from = world.brokers.map(({ name }) => name);
+
+  const changing = changeSlots(runtimeIn(world), { from, to: from.slice(1) }, LIMIT_MS);
+
+  await expect(changing).rejects.toThrow('The subscription "emails" has 3 replicas');
+});

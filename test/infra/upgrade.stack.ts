@@ -115,6 +115,9 @@ test("no write fails while it turns to TLS, and plain HTTP ends with the clean-u
   isWanted = false;
   await writing;
 
-  const { records } = await call("/v1/topics/orders/read", { until: "end", maxRecords: 10_000 });
-  expect(records.map(({ value }) => value)).toEqual([...Array(count).keys()]);
+  const pages = [await call("/v1/topics/orders/read", { until: "end" })];
+  while (!pages.at(-1).done)
+    pages.push(await call("/v1/topics/orders/read", { cursor: pages.at(-1).cursor }));
+  const values = pages.flatMap(({ records }) => records.map(({ value }) => value));
+  expect(values).toEqual([...Array(count).keys()]);
 });

@@ -5,6 +5,7 @@ import type { MetadataCache } from "#cluster/metadata/metadata-cache.ts";
 import type { Metadata } from "#cluster/metadata/metadata.ts";
 import { failure } from "#core/protocol/errors.ts";
 import { isInSync, type BrokerItem, type PartitionItem } from "#core/protocol/state.ts";
+import { subscriptionNameOf } from "#core/protocol/subscriptions.ts";
 import { lowestBy } from "#core/runtime/collections.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
 import { setClosing } from "./cluster-stop.ts";
@@ -152,7 +153,9 @@ function checkReplicasFit(cache: MetadataCache, brokerCount: number): void {
     .topics()
     .find(({ phase, settings }) => phase !== "deleting" && settings.replicas > brokerCount);
   if (!wide) return;
-  const message = `The topic "${wide.name}" has ${wide.settings.replicas} replicas, and there would be only ${brokerCount} brokers. Deploy with a higher brokersPerZone, or delete the topic.`;
+  const subscription = subscriptionNameOf(wide.name);
+  const kind = subscription ? "subscription" : "topic";
+  const message = `The ${kind} "${subscription ?? wide.name}" has ${wide.settings.replicas} replicas, and there would be only ${brokerCount} brokers. Deploy with a higher brokersPerZone, or delete the ${kind}.`;
   throw failure("not_enough_brokers", message);
 }
 
