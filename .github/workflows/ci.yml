@@ -37,4 +37,4 @@ jobs:
         with:
           init-shell: none
       - run: sudo apt-get update && sudo apt-get install --yes kcat
-      - run: .ci/run
+      - run: .ci/run --all
