@@ -69,6 +69,7 @@ export class Dispatcher {
     await this.quotas.charge(caller, usage);
     const throttleTimeMs = throttleMsOf(this.quotas, caller, usage);
     if (isSilent || throttleTimeMs === 0) return reply;
+    // The wait depends on the reply's size. Encoding it again copies none of a fetch's batches.
     return encodeResponse(exchange, { ...response, throttleTimeMs });
   }
 }

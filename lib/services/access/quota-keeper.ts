@@ -11,7 +11,7 @@ import { lowestBy } from "#core/runtime/collections.ts";
 import { expectFailure } from "#core/runtime/errors.ts";
 import type { Runtime } from "#core/runtime/runtime.ts";
 import type { Caller } from "./caller.ts";
-import { ACCOUNT_LIMIT, limitsIn, QuotaLedger } from "./quota-ledger.ts";
+import { ACCOUNT_LIMIT, accountOf, limitsIn, QuotaLedger } from "./quota-ledger.ts";
 
 const CALL = { lane: "control", timeoutMs: 500 } as const;
 /** For how long a broker that has not answered keeps no accounts. */
@@ -53,8 +53,9 @@ export class QuotaKeeper {
   }
 
   /** Until the key is within these limits again, as far as this server has heard. */
-  waitMs(caller: Caller, usage: Usage): number {
-    const waits = limitsIn(usage).map((limit) => this.waits.get(accountOf(caller, limit)));
+  waitMs({ keyId, details }: Caller, usage: Usage): number {
+    const accounts = limitsIn(usage).map((limit) => accountOf(keyId, details.quota, limit));
+    const waits = accounts.map((account) => this.waits.get(account));
     return Math.ceil(Math.max(...waits.map((wait) => wait?.remainingMs ?? 0)));
   }
 
@@ -65,7 +66,7 @@ export class QuotaKeeper {
     const { isRefused, waitsMs } = await this.ask({ keyId: caller.keyId, quota, usage, mayRefuse });
     for (const limit of limitsIn(waitsMs)) {
       this.waits.set(
-        accountOf(caller, limit),
+        accountOf(caller.keyId, quota, limit),
         new Deadline(this.runtime.clock, waitsMs[limit] ?? 0),
       );
     }
@@ -97,9 +98,4 @@ export class QuotaKeeper {
     await this.brokersKnown?.loaded;
     return this.metadata.cache.brokers();
   }
-}
-
-/** A quota that is changed starts afresh. */
-function accountOf({ keyId, details }: Caller, limit: keyof Quota): string {
-  return `${keyId} ${limit} ${details.quota?.[limit]}`;
 }

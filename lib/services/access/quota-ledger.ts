@@ -12,6 +12,11 @@ export function limitsIn(usage: Usage): (keyof Quota)[] {
   return Object.keys(usage) as (keyof Quota)[];
 }
 
+/** A quota that is changed starts afresh. */
+export function accountOf(keyId: string, quota: Quota | undefined, limit: keyof Quota): string {
+  return `${keyId} ${limit} ${quota?.[limit]}`;
+}
+
 /** What keys have spent. A request of any size passes while its key is within the limits. */
 export class QuotaLedger {
   /** By key and limit: when all that was spent will have been earned. */
@@ -22,7 +27,7 @@ export class QuotaLedger {
   spend({ keyId, quota, usage, mayRefuse }: Spending): Balance {
     const nowMs = this.clock.monotonicMs();
     const accounts = limitsIn(usage).flatMap((limit) => {
-      const [perSecond, id] = [quota[limit], `${keyId} ${limit} ${quota[limit]}`];
+      const [perSecond, id] = [quota[limit], accountOf(keyId, quota, limit)];
       if (!perSecond) return [];
       const owedMs = Math.max(0, (this.evenAtMs.get(id) ?? nowMs) - nowMs);
       return { limit, id, owedMs, costMs: (1000 * (usage[limit] ?? 0)) / perSecond };

@@ -24,11 +24,12 @@ export async function awaitReplicas({ metadata, runtime }: AdminContext, topic: 
 /** Ends the intent, unless some partition could not take writes under it yet. */
 export async function finishResizing(context: AdminContext, topic: TopicItem): Promise<void> {
   const { metadata, runtime } = context;
-  const { replicas, minInSync } = intendedSettings(topic);
+  const settings = intendedSettings(topic);
+  const { replicas, minInSync } = settings;
   const isReady = (item: PartitionItem) =>
     stayingIn(item).length === replicas && inSyncCount(item) >= minInSync;
   if (!metadata.cache.partitionsOf(topic.id).every(isReady)) return;
-  await resizeSubscriptions(context, { ...topic, settings: intendedSettings(topic) });
+  await resizeSubscriptions(context, { ...topic, settings });
   const resized = await metadata.updateTopic(topic.name, (found) =>
     found?.version === topic.version
       ? { ...found, settings: { ...found.settings, minInSync }, resizing: undefined }

@@ -58,10 +58,7 @@ export function declareRole(
 }
 
 export function revokeKey(runtime: KeyParts["runtime"], id: string): Promise<void> {
-  return repeatUntilDone(runtime, KEY_TIMEOUT, async () => {
-    await new KeyStore(runtime).revoke(id);
-    return undefined;
-  });
+  return persist(runtime, () => new KeyStore(runtime).revoke(id));
 }
 
 /** Gives the secret's value, after making one if it has none. Of two attempts, one makes it. */

@@ -15,6 +15,7 @@ import { isStopped } from "./stack-gate.ts";
 import { repeatUntilDone, type StackRuntime } from "./stack-wait.ts";
 import {
   checkFormatLevel,
+  checkIntentLevel,
   checkSettings,
   differences,
   hasIntent,
@@ -108,7 +109,7 @@ export function changeTopic(runtime: StackRuntime, name: string, work: TopicChan
     await Promise.all([metadata.loadTopic(name), metadata.loadBrokers()]);
     const topic = await metadata.updateTopic(name, (found) => {
       const next = work.decide(found, isTableOld);
-      if (next?.resizing) metadata.formatLevel.require("A change of replicas");
+      checkIntentLevel(metadata.formatLevel, next);
       return next;
     });
     // Also what was found, since the attempt that wrote it may have died before it told anyone.

@@ -14,6 +14,7 @@ import { awaitReplicas } from "./resizing.ts";
 import { partitionStatuses } from "./status.ts";
 import {
   checkFormatLevel,
+  checkIntentLevel,
   checkSettings,
   checkUnprotected,
   differences,
@@ -128,7 +129,7 @@ export class TopicAdmin {
       ({ patch } = change);
       checkFormatLevel(metadata.formatLevel, name, patch);
       const next = withOrigin(patched(found, patch) ?? found, change);
-      if (next.resizing) metadata.formatLevel.require("A change of replicas");
+      checkIntentLevel(metadata.formatLevel, next);
       return next === found ? undefined : next;
     };
     const known = await router.refreshTopic(name);

@@ -39,6 +39,11 @@ export function checkFormatLevel(
   }
 }
 
+/** The same, for what only shows once a change is applied to the topic. */
+export function checkIntentLevel(formatLevel: FormatLevel, next: TopicState | undefined): void {
+  if (next?.resizing) formatLevel.require("A change of replicas");
+}
+
 export function checkUnprotected({ name, settings }: TopicState): void {
   if (!settings.deletionProtection) return;
   const message = `The topic "${name}" is protected. PATCH it with {"deletionProtection": false} first.`;
