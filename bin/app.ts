@@ -1,4 +1,4 @@
-// What `cdk deploy` deploys from a checkout. docs/deploying.md lists the context that it reads.
+// What `cdk deploy` deploys from a checkout. docs/cdk.md lists the context that it reads.
 import { App, CfnOutput, Stack, Validations } from "aws-cdk-lib";
 import { Table } from "aws-cdk-lib/aws-dynamodb";
 import { InstanceType } from "aws-cdk-lib/aws-ec2";

@@ -84,7 +84,7 @@ function placeIn(scope: Construct, vpc: ec2.IVpc, props: MillraceProps): Placeme
   if (!props.vpcSubnets && vpc.privateSubnets.length === 0) {
     throw badOption(
       scope,
-      "The VPC has no private subnets with egress. Add some, or pass vpcSubnets to select isolated ones that have the endpoints listed in docs/deploying.md.",
+      "The VPC has no private subnets with egress. Add some, or pass vpcSubnets to select isolated ones that have the endpoints listed in docs/cdk.md.",
     );
   }
   const selection = vpc.selectSubnets({

@@ -277,7 +277,7 @@ test("ledger.js books a debit and a credit", async () => {
 
 test("the JavaScript on the pages is that of the examples, which have been run", () => {
   const shown = PAGES.flatMap((page) => codeBlocks(read(page), "js"));
-  const names = ["consume.js", "ledger.js", "shop/billing/index.mjs", "shop/app.mjs"];
+  const names = ["shop/billing/index.mjs", "shop/app.mjs"];
   assert.deepEqual(
     shown,
     names.map((name) => read(`docs/examples/${name}`)),

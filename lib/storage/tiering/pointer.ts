@@ -46,7 +46,10 @@ export interface PointerState extends PartitionId {
   readonly turn: { readonly atMs: number; readonly busy: boolean };
   /** The tiered offset as of the latest turn that finished its work. */
   readonly tidyOffset: number;
-  /** When the topic was found to be deleted. From then on nothing is added. */
+  /**
+   * When the topic was found to be deleted. From then on nothing is added. The pointer stays for one
+   * more sweep, and an upload that lands after that is left behind.
+   */
   readonly deletedAtMs: number | null;
 }
 
