@@ -74,9 +74,9 @@ function newerGroup(one: StoredGroup, other: StoredGroup): StoredGroup {
 function newerTopic(inTable: TopicItem, inCatalog: TopicItem, sources: Sources): TopicItem {
   const areRivals = inTable.id !== inCatalog.id && inTable.version < sources.version;
   if (!areRivals || !sources.isTableOlder) return newer(inTable, inCatalog);
-  if (inTable.phase !== "creating") return inCatalog;
+  // Without a claim, it is an earlier topic that the backup caught in the middle of its creation.
+  if (inTable.phase !== "creating" || !inTable.claim) return inCatalog;
   if (isGone(inCatalog)) return inTable;
-  if (!inTable.claim) return inCatalog;
   const { stack, resources } = inTable.claim;
   return { ...inCatalog, claim: { stack, resources } };
 }

@@ -172,6 +172,28 @@ test("what a topic that was deleted since the backup has left is removed", async
   expect(world.bucket.keys("topics/")).toEqual([]);
 });
 
+test("a deleted topic stays so, though the backup caught an earlier one of its name being made", async () => {
+  await using world = await inUse();
+  let backup;
+  world.table.written.on(({ row }) => {
+    if (row.sortKey === "brief") backup ??= world.table.allRows();
+  });
+  for (let round = 0; round < 2; round++) {
+    await world.createTopic("brief");
+    await world.call("DELETE", "/v1/topics/brief");
+  }
+  await world.sleep(CATALOG_DUE_MS);
+  const before = await stateOf(world);
+
+  await lose(world, { table: backup });
+  await startAll(world);
+  await recover(world);
+  await untilOnline(world);
+  await world.sleep(CATALOG_DUE_MS);
+
+  expect(await stateOf(world)).toEqual(before);
+});
+
 test("a report is in order of name, so that two of one state are equal", async () => {
   await using world = await inUse();
   for (const name of "hcfadgbe") {
