@@ -130,7 +130,7 @@ class Run {
       return true;
     }
     if (isGraceOver(writer.pointer, nowMs)) await deleteDropped(writer, nowMs);
-    if (isSweepDue(writer.pointer, settings, nowMs)) await sweep(writer, nowMs, deadline);
+    if (isSweepDue(writer.pointer, settings, nowMs)) await sweep(runtime, writer, nowMs, deadline);
     if (isExpiryDue(writer.pointer.summary, settings, nowMs)) {
       await expire(runtime, writer, settings, nowMs);
     }

@@ -1,8 +1,11 @@
 // How objects leave the bucket: dropped ones after a grace period, and orphans by a sweep.
+import { ItemStore, type TableRuntime } from "#cluster/metadata/item-store.ts";
+import { TABLE_KEYS } from "#cluster/metadata/table-keys.ts";
+import type { PartitionState } from "#core/protocol/state.ts";
 import type { TopicSettings } from "#core/protocol/topics.ts";
 import type { Deadline } from "#core/runtime/clock.ts";
 import type { Table } from "#core/runtime/table.ts";
-import { namesListedIn, namesOf } from "./manifest.ts";
+import { type Manifest, namesListedIn, namesOf } from "./manifest.ts";
 import { generationOf } from "./objects.ts";
 import { type Pointer, pointerKey } from "./pointer.ts";
 import { erasureWaitMs } from "./rewrite-plans.ts";
@@ -40,7 +43,12 @@ export function isSweepDue({ swept, revision }: Pointer, settings: TopicSettings
  * Only objects of the current generation can be added to a manifest. So an older one that the
  * manifest does not list never will be, however slow or stale its writer is.
  */
-export async function sweep(writer: TierWriter, nowMs: number, deadline: Deadline): Promise<void> {
+export async function sweep(
+  runtime: TableRuntime,
+  writer: TierWriter,
+  nowMs: number,
+  deadline: Deadline,
+): Promise<void> {
   const { generation } = writer.pointer;
   await writer.amend((found) => {
     if (found.generation > generation) return undefined;
@@ -48,9 +56,7 @@ export async function sweep(writer: TierWriter, nowMs: number, deadline: Deadlin
   });
   const { pointer, manifest } = await writer.current();
   // ▲ A table that was restored may not know of the last upload, and its disks may be gone.
-  const further = (await writer.objects.manifestsAmong(await writer.objects.listAll())).filter(
-    (other) => other.manifest.tieredOffset > manifest.tieredOffset,
-  );
+  const further = await furtherManifests(runtime, writer, manifest);
   const listed = new Set(
     [{ name: pointer.manifest, manifest }, ...further].flatMap((one) => [
       one.name,
@@ -59,6 +65,18 @@ export async function sweep(writer: TierWriter, nowMs: number, deadline: Deadlin
   );
   const isOrphan = (name: string) => generationOf(name) < pointer.generation && !listed.has(name);
   await deleteAll(writer, isOrphan, deadline);
+}
+
+/** One that ends inside a lost range does not count: an unclean election has given its records up. */
+async function furtherManifests(runtime: TableRuntime, writer: TierWriter, current: Manifest) {
+  const { objects, pointer } = writer;
+  const all = await objects.manifestsAmong(await objects.listAll());
+  const further = all.filter(({ manifest }) => manifest.tieredOffset > current.tieredOffset);
+  if (further.length === 0) return [];
+  const partitions = new ItemStore<PartitionState>(runtime, TABLE_KEYS.partition);
+  const { gaps = [] } = (await partitions.get(TABLE_KEYS.partition(pointer))) ?? {};
+  const isLost = (offset: number) => gaps.some(({ from, to }) => from < offset && offset < to);
+  return further.filter(({ manifest }) => !isLost(manifest.tieredOffset));
 }
 
 export function isErasureDue({ deletedAtMs, swept }: Pointer, nowMs: number): boolean {

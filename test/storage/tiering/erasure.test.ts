@@ -68,6 +68,31 @@ test("so does the orphan of an upload that failed", async () => {
   expect(holdersIn(world)).toEqual([]);
 });
 
+test("the daily sweep takes an upload that was never listed, once its records are given up", async () => {
+  await using world = await withCustomer({ maxCompactionLagMs: LAG_MS, replicas: 1 });
+  const leader = world.leaderOf("customers");
+  const stop = world.bucket.changed.on(({ keys }) => {
+    if (!keys[0].endsWith(".manifest")) return;
+    stop();
+    leader.host.kill();
+  });
+  await world.until("the leader has died in its upload", () => !leader.alive);
+  leader.wipe();
+  await leader.start();
+  await world.until("the records are given up", async () => {
+    const elect = "/v1/topics/customers/partitions/0/elect";
+    return (await world.request("POST", elect, { unclean: true })).status === 200;
+  });
+  expect(holdersIn(world)).toHaveLength(1);
+  await world.until("the gap is recorded", () => world.partitionItem("customers").gaps.length > 0);
+
+  const host = world.addLambdaHost();
+  host.futureMs = 25 * 3_600_000;
+  await world.maintain({}, host);
+
+  expect(holdersIn(world)).toEqual([]);
+});
+
 test("a deadline is refused where it would erase nothing, or could not be kept", async () => {
   await using world = await simulate();
   const create = (settings) => world.createTopic("t", { maxCompactionLagMs: 1000, ...settings });
