@@ -80,10 +80,11 @@ export const manyCommits: Scenario = ({ trials = 5 }) =>
     const latenciesMs: number[] = [];
     for (let trial = 0; trial < trials; trial++) {
       await fill(cluster);
-      answers = await pollAll((group) => ({ cursor: answers[group].cursor, commit: false }));
+      // A poll does not wait for a slow leader, so one may leave some records for the next.
+      do answers = await pollAll((group) => ({ cursor: answers[group].cursor, commit: false }));
+      while (answers.some(({ lag }) => lag > 0));
       const sentMs = performance.now();
-      const commits = answers.map(async ({ cursor, records }, group) => {
-        assert.equal(records.length, PARTITIONS);
+      const commits = answers.map(async ({ cursor }, group) => {
         await call(urls[group % urls.length], group, "commit", { cursor });
         latenciesMs.push(performance.now() - sentMs);
       });
