@@ -11,6 +11,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { createBrokerRuntime } from "#adapters/storage-runtime.ts";
+import { blankPartition } from "#cluster/controller/placement.ts";
 import { Metadata } from "#cluster/metadata/metadata.ts";
 import { MIB } from "#core/protocol/limits.ts";
 import { withDefaults } from "#core/protocol/topic-defaults.ts";
@@ -121,7 +122,9 @@ try {
     phase: "ready",
     settings: SETTINGS,
   } as const;
-  await new Metadata(runtime).updateTopic(topic.name, () => topic);
+  const metadata = new Metadata(runtime);
+  await metadata.updateTopic(topic.name, () => topic);
+  await metadata.writePartition(blankPartition(PARTITION), 0);
   const tier = new Tier(runtime);
   const { latest, writtenBytes } = await fill(runtime, tier);
 
