@@ -2,7 +2,6 @@ import { LRUCache } from "lru-cache";
 import type { Metadata } from "#cluster/metadata/metadata.ts";
 import type { RpcClient } from "#cluster/rpc/client.ts";
 import { failure } from "#core/protocol/errors.ts";
-import type { Quota } from "#core/protocol/keys.ts";
 import type { Balance, Spending, Usage } from "#core/protocol/quotas.ts";
 import type { BrokerItem } from "#core/protocol/state.ts";
 import { encodeText } from "#core/runtime/bytes.ts";
