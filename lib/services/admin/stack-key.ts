@@ -58,7 +58,10 @@ export function declareRole(
 }
 
 export function revokeKey(runtime: KeyParts["runtime"], id: string): Promise<void> {
-  return persist(runtime, () => new KeyStore(runtime).revoke(id));
+  return repeatUntilDone(runtime, KEY_TIMEOUT, async () => {
+    await new KeyStore(runtime).revoke(id);
+    return undefined;
+  });
 }
 
 /** Gives the secret's value, after making one if it has none. Of two attempts, one makes it. */
