@@ -1,7 +1,6 @@
 // How objects leave the bucket: dropped ones after a grace period, and orphans by a sweep.
-import { ItemStore, type TableRuntime } from "#cluster/metadata/item-store.ts";
-import { TABLE_KEYS } from "#cluster/metadata/table-keys.ts";
-import type { PartitionState } from "#core/protocol/state.ts";
+import type { TableRuntime } from "#cluster/metadata/item-store.ts";
+import { Metadata } from "#cluster/metadata/metadata.ts";
 import type { TopicSettings } from "#core/protocol/topics.ts";
 import type { Deadline } from "#core/runtime/clock.ts";
 import type { Table } from "#core/runtime/table.ts";
@@ -73,8 +72,7 @@ async function furtherManifests(runtime: TableRuntime, writer: TierWriter, curre
   const all = await objects.manifestsAmong(await objects.listAll());
   const further = all.filter(({ manifest }) => manifest.tieredOffset > current.tieredOffset);
   if (further.length === 0) return [];
-  const partitions = new ItemStore<PartitionState>(runtime, TABLE_KEYS.partition);
-  const { gaps = [] } = (await partitions.get(TABLE_KEYS.partition(pointer))) ?? {};
+  const { gaps = [] } = (await new Metadata(runtime).loadPartition(pointer)) ?? {};
   const isLost = (offset: number) => gaps.some(({ from, to }) => from < offset && offset < to);
   return further.filter(({ manifest }) => !isLost(manifest.tieredOffset));
 }
