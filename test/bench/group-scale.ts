@@ -81,8 +81,12 @@ export const manyCommits: Scenario = ({ trials = 5 }) =>
     for (let trial = 0; trial < trials; trial++) {
       await fill(cluster);
       // A poll does not wait for a slow leader, so one may leave some records for the next.
-      do answers = await pollAll((group) => ({ cursor: answers[group].cursor, commit: false }));
-      while (answers.some(({ lag }) => lag > 0));
+      const counts = range(GROUPS).fill(0);
+      do {
+        answers = await pollAll((group) => ({ cursor: answers[group].cursor, commit: false }));
+        answers.forEach(({ records }, group) => (counts[group] += records.length));
+      } while (answers.some(({ lag }) => lag > 0));
+      for (const count of counts) assert.equal(count, PARTITIONS);
       const sentMs = performance.now();
       const commits = answers.map(async ({ cursor }, group) => {
         await call(urls[group % urls.length], group, "commit", { cursor });
